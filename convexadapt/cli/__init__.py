@@ -1,0 +1,1 @@
+"""The command line: it reads tables, calls the library and prints."""

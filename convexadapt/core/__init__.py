@@ -1,0 +1,1 @@
+"""What every method shares: programs, certificates, kernels and errors. It runs no solver."""

@@ -1,0 +1,211 @@
+"""Constraints that a user adds to a program with ``subject_to``."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from convexadapt.core import formulation
+from convexadapt.core.errors import InfeasibleError, InputError
+from convexadapt.core.types import Array, Duals, Matrix, Point
+from convexadapt.core.validation import as_matrix, read_dual
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """``sum(costs[name] * entry) + offset``: an affine function, at most 0 wherever feasible."""
+
+    costs: dict[str, Array]
+    offset: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Linear:
+    """``lower <= A @ entry <= upper``, for the entry of the answer named ``entry``.
+
+    ``A`` is a matrix, dense or sparse, or a single row. An entry that is a matrix is flattened row
+    by row. Each limit is a number or has one value per row; equal limits make an equation.
+    """
+
+    entry: str
+    A: Matrix
+    _: KW_ONLY
+    lower: Any = None
+    upper: Any = None
+
+    def __post_init__(self) -> None:
+        A = as_matrix(self.A if sparse.issparse(self.A) else np.atleast_2d(self.A), "A")
+        if self.lower is None and self.upper is None:
+            raise InputError("Linear needs lower=, upper= or both.")
+        lower = _as_limit(self.lower, "lower", -np.inf, A.shape[0])
+        upper = _as_limit(self.upper, "upper", np.inf, A.shape[0])
+        if len(crossed := np.flatnonzero((lower > upper) | (lower == np.inf) | (upper == -np.inf))):
+            row = crossed[0]
+            raise InfeasibleError(
+                f"Nothing lies between lower={lower[row]:g} and upper={upper[row]:g} in row {row}."
+            )
+        self.__dict__.update(A=A, lower=lower, upper=upper)
+
+    def __repr__(self) -> str:
+        return f"Linear({self.entry!r}, <{self.A.shape[0]} x {self.A.shape[1]}>)"
+
+    def _check(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        if self.entry not in shapes:
+            known = ", ".join(shapes) or "none"
+            raise InputError(f"{self.entry!r} cannot be constrained. These entries can: {known}.")
+        if (size := int(np.prod(shapes[self.entry]))) != self.A.shape[1]:
+            raise InputError(
+                f"A has {self.A.shape[1]} columns, but {self.entry} has {size} values."
+            )
+
+    def _sides(self) -> dict[str, tuple[Array, Array, int]]:
+        """For each kind of limit: its rows, their limits, and the sign that makes it ``<=``."""
+        equal = self.lower == self.upper
+        sides = {
+            "lower": (np.flatnonzero(np.isfinite(self.lower) & ~equal), self.lower, -1),
+            "upper": (np.flatnonzero(np.isfinite(self.upper) & ~equal), self.upper, 1),
+            "equal": (np.flatnonzero(equal), self.upper, 1),
+        }
+        return {
+            k: (rows, limit[rows], sign) for k, (rows, limit, sign) in sides.items() if len(rows)
+        }
+
+    def _formulate(self, entries: Mapping[str, cp.Expression], label: str) -> list[cp.Constraint]:
+        x = cp.vec(entries[self.entry], order="C")
+        constraints = []
+        for side, (rows, limit, sign) in self._sides().items():
+            left, right = sign * self.A[rows] @ x, sign * limit
+            constraint = left == right if side == "equal" else left <= right
+            constraints.append(constraint.set_label(f"{label}: {side}"))
+        return constraints
+
+    def _duals(self, multipliers: Array, label: str) -> dict[str, Array]:
+        """Labelled duals from one multiplier per row, positive where ``upper`` presses."""
+        return {
+            f"{label}: {side}": sign * multipliers[rows]
+            for side, (rows, _, sign) in self._sides().items()
+        }
+
+    def _violation(self, point: Point) -> float:
+        x = np.ravel(point[self.entry])
+        values = self.A @ x
+        excess = np.maximum(np.maximum(self.lower - values, values - self.upper), 0)
+        # Relative to the size of the row's terms, so that rescaling a row changes nothing.
+        size = abs(self.A).sum(axis=1) * (np.abs(x).mean() if len(x) > 1 and x.any() else 1.0)
+        size = np.maximum(size, np.abs(values))
+        return float(np.max(excess / np.where(size > 0, size, 1)))
+
+    def _penalty(self, point: Point, duals: Duals, label: str) -> Penalty:
+        cost, offset = np.zeros(self.A.shape[1]), 0.0
+        for side, (rows, limit, sign) in self._sides().items():
+            multipliers = read_dual(duals, f"{label}: {side}", limit.shape)
+            if side != "equal":
+                multipliers = sign * np.maximum(multipliers, 0)
+            cost += self.A[rows].T @ multipliers
+            offset -= multipliers @ limit
+        return Penalty({self.entry: cost.reshape(np.shape(point[self.entry]))}, offset)
+
+
+@dataclass(frozen=True, eq=False)
+class Convex:
+    """Any convex constraints: ``build`` maps the entries, by name, to a list of CVXPY constraints.
+
+    They send the program to a conic solver. Equations and inequalities enter the bound through
+    their tangents at the answer, which is tight where they are smooth. Cone constraints are left
+    out of it, which is sound but loose; the certificate's ``scope`` says when.
+    """
+
+    build: Callable[[Mapping[str, cp.Expression]], Sequence[cp.Constraint]]
+
+    def _check(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        variables = {name: cp.Variable(shape, name=name) for name, shape in shapes.items()}
+        own = {variable.id for variable in variables.values()}
+        try:
+            constraints = self._formulate(variables, "")
+        except KeyError as error:
+            raise InputError(
+                f"{error} cannot be constrained. These entries can: {', '.join(shapes) or 'none'}."
+            ) from error
+        for constraint in constraints:
+            if not constraint.is_dcp():
+                raise InputError(f"CVXPY cannot see that this constraint is convex: {constraint}")
+            if any(variable.id not in own for variable in constraint.variables()):
+                raise InputError(
+                    "A Convex constraint may use only the program's entries, or an answer could not "
+                    "be checked against it. For variables of your own, subclass Program."
+                )
+
+    def _formulate(self, entries: Mapping[str, cp.Expression], label: str) -> list[cp.Constraint]:
+        built = self.build(entries)
+        constraints = list(built) if isinstance(built, list | tuple) else [built]
+        if not all(isinstance(constraint, cp.Constraint) for constraint in constraints):
+            raise InputError(
+                "The function given to Convex must return a list of CVXPY constraints."
+            )
+        return [c.set_label(f"{label}: {number}") for number, c in enumerate(constraints, 1)]
+
+    def _at(self, point: Point, label: str) -> tuple[dict[str, cp.Variable], list[cp.Constraint]]:
+        variables = {name: cp.Variable(np.shape(value), name=name) for name, value in point.items()}
+        formulation.assign(variables, point)
+        return variables, self._formulate(variables, label)
+
+    def _violation(self, point: Point) -> float:
+        return formulation.largest_violation(self._at(point, "")[1])
+
+    def _penalty(self, point: Point, duals: Duals, label: str) -> Penalty | None:
+        variables, constraints = self._at(point, label)
+        lagrangian = cp.Constant(0.0)
+        for constraint in constraints:
+            multipliers = read_dual(duals, constraint.label, constraint.shape)
+            if isinstance(constraint, cp.constraints.Inequality):
+                multipliers = np.maximum(multipliers, 0)
+            elif not isinstance(constraint, cp.constraints.Equality):
+                return None
+            lagrangian += cp.sum(cp.multiply(multipliers, constraint.expr))
+        return _tangent(lagrangian, variables, point)
+
+
+def _tangent(
+    convex: cp.Expression, variables: Mapping[str, cp.Variable], point: Point
+) -> Penalty | None:
+    """The tangent of ``convex`` at ``point``, or ``None`` if CVXPY has no sound gradient there."""
+    try:
+        gradients = convex.grad
+    except NotImplementedError:
+        return None
+    if any(gradient is None for gradient in gradients.values()):
+        return None
+    costs = {}
+    for name, variable in variables.items():
+        if variable in gradients:
+            gradient = gradients[variable]
+            flat = gradient.toarray() if sparse.issparse(gradient) else np.asarray(gradient)
+            costs[name] = flat.reshape(variable.shape, order="F")
+    value = float(convex.value)
+
+    # A wrong gradient would falsify the bound, so see that the function stays above it nearby.
+    rng = np.random.default_rng(0)
+    step = {n: 1e-5 * np.abs(point[n]).max() * rng.normal(size=c.shape) for n, c in costs.items()}
+    rise = sum(np.sum(costs[name] * step[name]) for name in costs)
+    for sign in (1, -1):
+        formulation.assign(variables, {n: x + sign * step.get(n, 0) for n, x in point.items()})
+        with np.errstate(all="ignore"):
+            if convex.value < value + sign * rise - 1e-3 * abs(rise) - 1e-12 * abs(value):
+                return None
+    offset = value - sum(np.sum(cost * point[name]) for name, cost in costs.items())
+    return Penalty(costs, float(offset)) if np.isfinite(offset) else None
+
+
+def _as_limit(limit: Any, name: str, default: float, rows: int) -> Array:
+    try:
+        values = np.broadcast_to(np.array(default if limit is None else limit, dtype=float), rows)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{name} must be a number, or {rows} of them: one per row of A."
+        ) from error
+    if np.isnan(values).any():
+        raise InputError(f"{name} contains NaN at row {np.argmax(np.isnan(values))}.")
+    return values

@@ -1,0 +1,1 @@
+"""Evidence on whether to trust a set of weights, whoever computed them."""

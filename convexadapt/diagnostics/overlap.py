@@ -1,0 +1,55 @@
+"""Whether the target lies where the source has rows. Where it does not, no weights can help."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from convexadapt.core.kernels import Kernel
+from convexadapt.core.sampling import sample_indices, sample_rows
+from convexadapt.core.types import Array, Matrix, Rows
+from convexadapt.core.validation import dense
+
+REFERENCE_ROWS = 2000
+PROBE_ROWS = 250
+WORRYING_SHARE = 0.25
+FEWEST_ROWS = 10  # fewer rows say too little about where a sample lies
+
+
+def overlap_problem(
+    source: Rows, target: Rows, names: Sequence[str], target_weight: Array | None = None
+) -> str | None:
+    """What is wrong with the overlap of two standardised samples, judged on a draw from each."""
+    reference = sample_rows(source, REFERENCE_ROWS)
+    probes = sample_rows(target, PROBE_ROWS, target_weight)
+    if reference.shape[0] < FEWEST_ROWS:
+        return None
+    low, high = dense(reference.min(axis=0)).ravel(), dense(reference.max(axis=0)).ravel()
+    values = dense(probes)
+    outside = ((values < low) | (values > high)).mean(axis=0)
+    if outside.max() > 2 * WORRYING_SHARE and probes.shape[0] >= FEWEST_ROWS:
+        return (
+            f"The samples barely overlap: about {outside.max():.0%} of the target is outside the "
+            f"source's range of {names[outside.argmax()]!r}. Weights cannot make up for that. Check "
+            "that both are in the same units, or leave that column out."
+        )
+    if (share := _stranded_share(reference, probes)) > WORRYING_SHARE:
+        return (
+            f"The samples barely overlap: about {share:.0%} of the target is far from every source "
+            "row. Weights cannot make up for that."
+        )
+    return None
+
+
+def _stranded_share(reference: Matrix, probes: Matrix) -> float:
+    """The share of the probes that are farther from the source than its own loneliest rows."""
+    if not sparse.issparse(reference):
+        reference, probes = reference - reference.mean(axis=0), probes - reference.mean(axis=0)
+    typical = 2 * float(np.sum((reference**2).mean(axis=0) - reference.mean(axis=0) ** 2))
+    # Minus the logarithm of this kernel is the squared distance, in units of a typical one.
+    distances = Kernel("rbf", gamma=1 / max(typical, 1e-12)).against(reference)
+    own = sample_indices(reference.shape[0], PROBE_ROWS)
+    among = -distances.log(reference[own])
+    among[np.arange(len(own)), own] = np.inf
+    reach = max(1.5 * np.quantile(among.min(axis=1), 0.99), 0.1)
+    return float(np.mean(-distances.log(probes).max(axis=1) > reach))

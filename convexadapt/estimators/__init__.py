@@ -1,0 +1,1 @@
+"""scikit-learn estimators over the programs. They hold no mathematics of their own."""

@@ -1,0 +1,111 @@
+"""KLIEP as an estimator."""
+
+from typing import Any
+
+import numpy as np
+
+from convexadapt.core.errors import InputError
+from convexadapt.core.kernels import Kernel, median_gamma
+from convexadapt.core.sampling import choose_centers, sample_indices, sample_rows
+from convexadapt.core.types import Array, Matrix, Rows
+from convexadapt.core.validation import as_count, as_grid, as_shares
+from convexadapt.estimators.solving import solve_as_set
+from convexadapt.estimators.weighter import RatioWeighter
+from convexadapt.methods.kliep.bandwidth import cross_validate, widest_good_gamma
+from convexadapt.methods.kliep.program import KLIEPProgram
+
+GAMMA_MULTIPLES = np.array([1e-3, 0.03, 0.1, 0.25, 0.5, 1, 2, 4, 8, 16, 32, 64])
+MOST_VALIDATION_ROWS = 4000
+MOST_NORMALISING_ROWS = 20_000
+
+
+class KLIEP(RatioWeighter):
+    """A density ratio fitted by maximum likelihood. See ``KLIEPProgram``.
+
+    Args:
+        gamma: The RBF kernel's gamma on the standardised features, or several to choose among by
+            likelihood cross-validation. By default, multiples of the median heuristic.
+        centers: How many target rows to draw as centres, or the centres in the columns of ``X``.
+        cv: The number of folds.
+
+    Attributes:
+        solution_: The program's solution.
+        gamma_: The gamma used.
+        centers_: The centres, as standardised features.
+        cv_results_: The held-out score of each gamma that was tried.
+    """
+
+    def __init__(
+        self,
+        *,
+        gamma: Any = None,
+        centers: Any = 100,
+        cv: int = 5,
+        standardize: bool = True,
+        power: float = 1.0,
+        clip: float | None = None,
+        solver: str = "auto",
+        strategy: str = "auto",
+        tol: float = 1e-6,
+        time_limit: float | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.gamma = gamma
+        self.centers = centers
+        self.cv = cv
+        self.standardize = standardize
+        self.power = power
+        self.clip = clip
+        self.solver = solver
+        self.strategy = strategy
+        self.tol = tol
+        self.time_limit = time_limit
+        self.verbose = verbose
+
+    def _weigh(self, source: Rows, target: Rows, target_weight: Array | None) -> Array:
+        centers = self.centers
+        if np.ndim(centers):
+            centers = self.encoder_.transform(centers, "KLIEP")
+        self.centers_ = choose_centers(centers, target, target_weight)
+        self.gamma_ = self._choose_gamma(source, target, target_weight)
+        program = KLIEPProgram(
+            source, target, gamma=self.gamma_, centers=self.centers_, target_weight=target_weight
+        )
+        self.solution_ = solve_as_set(self, program)
+        return self.solution_["weights"]
+
+    def _ratio(self, features: Rows) -> Array:
+        kernel = Kernel("rbf", gamma=self.gamma_)
+        return kernel.expansion(features, self.centers_, self.solution_["alpha"])
+
+    def _choose_gamma(self, source: Rows, target: Rows, target_weight: Array | None) -> float:
+        folds, self.cv_results_ = as_count(self.cv, "cv", at_least=2), []
+        if self.gamma is None:
+            gammas = GAMMA_MULTIPLES * median_gamma(source, target)
+        elif len(gammas := as_grid(self.gamma, "gamma")) == 1:
+            return float(gammas[0])
+        shares = as_shares(target_weight, "target_weight", target.shape[0])
+        rows, centers = self._validation_rows(target, shares)
+        if len(rows) < 2:
+            raise InputError(
+                "Choosing gamma takes at least 3 target rows (not 1 sample). Give a gamma."
+            )
+        self.cv_results_ = cross_validate(
+            sample_rows(source, MOST_NORMALISING_ROWS),
+            target[rows],
+            shares[rows] / shares[rows].sum(),
+            centers,
+            list(gammas),
+            min(folds, len(rows)),
+        )
+        return widest_good_gamma(self.cv_results_)
+
+    def _validation_rows(self, target: Rows, shares: Array) -> tuple[Array, Matrix]:
+        """Target rows to split into folds, and centres that are none of them."""
+        eligible, centers = shares > 0, self.centers_
+        if not np.ndim(self.centers):
+            # A small target gives up only half of its rows as centres.
+            count = min(centers.shape[0], max(int(eligible.sum()) // 2, 1))
+            drawn = sample_indices(len(shares), count, shares)
+            eligible[drawn], centers = False, target[drawn]
+        return sample_indices(len(shares), MOST_VALIDATION_ROWS, eligible.astype(float)), centers

@@ -1,0 +1,1 @@
+"""One folder per method: its program, its certificate and its structured path."""

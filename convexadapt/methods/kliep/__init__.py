@@ -1,0 +1,1 @@
+"""The Kullback-Leibler importance estimation procedure."""

@@ -1,0 +1,84 @@
+"""KLIEP by Newton-type methods on its few variables, whatever the number of rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import nnls
+
+from convexadapt.core.constrained import LINEAR_MULTIPLIERS
+from convexadapt.core.paths import Candidate, Run
+from convexadapt.core.types import Array
+from convexadapt.methods.kliep.certificate import Mixture
+from convexadapt.numerics.interior_point import LimitedRows, interior_points
+
+MOST_STEPS = 100
+# The quadratic model of a logarithm fails near zero, and Newton's method is slow to climb back.
+DEEPEST_FALL = 0.1
+
+
+def solve_by_sqp(mixture: Mixture, run: Run, start: Array | None = None) -> Array:
+    """The best proportions, by sequential quadratic programming.
+
+    Subtracting ``sum(x)`` from the objective makes the sum constraint hold by itself, so each
+    subproblem is non-negative least squares (Kim, Carbonetto, Stephens and Anitescu, 2020).
+    """
+    width = mixture.densities.shape[1]
+    x = np.full(width, 1 / width) if start is None else 0.99 * start + 0.01 / width
+    mixed = mixture.densities.times(x)
+    for _ in range(MOST_STEPS):
+        gradient, value = mixture.gradient(mixed), mixture.likelihood(mixed)
+        if run.finished(value, mixture.bound(mixed, gradient), 1.0):
+            break
+        step = _newton_point(mixture.curvature(mixed), gradient, x) - x
+        change = mixture.densities.times(step)
+        fall = np.max(-change / mixed, where=mixture.shares > 0, initial=0)
+        t = min(1.0, (1 - DEEPEST_FALL) / max(fall, 1e-300))
+        promised = (gradient - 1) @ step
+        while mixture.likelihood(mixed + t * change) - t * step.sum() < (
+            value + 0.01 * t * promised - 1e-14 * (1 + abs(value))
+        ):
+            t /= 2
+        total = 1 + t * step.sum()
+        x, mixed = (x + t * step) / total, np.maximum(mixed + t * change, 1e-300) / total
+    return x
+
+
+def _newton_point(curvature: Array, gradient: Array, x: Array) -> Array:
+    # At the optimum a used column has curvature of at least one; the rest may have none at all.
+    size = np.sqrt(np.maximum(curvature.diagonal(), 1e-6))
+    scaled = curvature / np.outer(size, size) + 1e-11 * np.eye(len(x))
+    root = np.linalg.cholesky(scaled).T
+    right = root @ (size * x) + np.linalg.solve(root.T, (gradient - 1) / size)
+    return nnls(root, right, maxiter=50 * len(x))[0] / size
+
+
+def solve_by_interior_points(mixture: Mixture, added: LimitedRows, run: Run) -> Candidate:
+    """The best ``proportions`` under added rows on them."""
+    width = mixture.densities.shape[1]
+    # The method wants variables of order one, so it works on width * x.
+    total = LimitedRows(np.ones((1, width)), np.ones(1), np.ones(1))
+    rows = LimitedRows.stack([total, added])
+    scaled_rows = LimitedRows(rows.A / width, rows.lower, rows.upper)
+    mixed = gradient = np.empty(0)
+
+    def factorise(barrier: Array) -> Callable[[Array], Array]:
+        hessian = mixture.curvature(mixed) / width + np.diag(barrier)
+        return lambda right: np.linalg.solve(hessian, right)
+
+    best, start = Candidate({"proportions": total.A[0] / width}), np.ones(width)
+    for iterate in interior_points(
+        lambda _: -gradient, factorise, start, 2 * width * start, scaled_rows
+    ):
+        x = iterate.x / width
+        mixed = mixture.densities.times(x)
+        gradient, multipliers = mixture.gradient(mixed), iterate.multipliers[1:] / width
+        if iterate.violation <= run.tol * 1e-3:
+            best = Candidate({"proportions": x}, {LINEAR_MULTIPLIERS: multipliers})
+            bound = mixture.bound(mixed, gradient, multipliers @ added.A) + added.support(
+                multipliers
+            )
+            if run.finished(mixture.likelihood(mixed), bound, 1.0):
+                break
+        if run.out_of_time:
+            break
+    return best

@@ -1,0 +1,1 @@
+"""Numerical building blocks that several methods use. They know nothing of programs."""

@@ -1,0 +1,1 @@
+"""Back ends, dispatch, comparison and export. Nothing here knows a method by name."""

@@ -1,0 +1,159 @@
+"""The conic solvers: whether each can be used, and what our settings are called there."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from convexadapt.core.errors import SolverUnavailableError
+from convexadapt.core.validation import as_choice
+
+Options = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Backend:
+    """A solver that CVXPY can call.
+
+    Attributes:
+        name: CVXPY's name for it.
+        package: The distribution that provides it.
+        accuracy_options: Its options for a given accuracy.
+        time_options: Its options for a limit in seconds.
+        margin: The accuracy asked of it at first, as a share of ``tol``. Solvers measure their
+            residuals in their own scaling, so asking for ``tol`` itself seldom closes our gap.
+        finest: The accuracy past which it only stalls.
+        restarts_warm: Whether a tighter run can start from the last one's point.
+        licence_problem: Says why the licence cannot be used, if it cannot.
+    """
+
+    name: str
+    package: str
+    accuracy_options: Callable[[float], Options] = lambda accuracy: {}
+    time_options: Callable[[float], Options] = lambda seconds: {}
+    margin: float = 1e-2
+    finest: float = 1e-13
+    restarts_warm: bool = False
+    licence_problem: Callable[[], str | None] = lambda: None
+
+    @property
+    def version(self) -> str | None:
+        try:
+            return metadata.version(self.package)
+        except metadata.PackageNotFoundError:
+            return None
+
+    def obstacle(self) -> str | None:
+        """Why the solver cannot be used now. Never cached: a licence can appear after import."""
+        if self.name not in cp.reductions.solvers.defines.INSTALLED_SOLVERS:
+            return f"it is not installed (pip install {self.package})"
+        return self.licence_problem()
+
+    def require(self) -> None:
+        if obstacle := self.obstacle():
+            raise SolverUnavailableError(
+                f'{self.name} cannot be used: {obstacle}. solver="auto" picks one that can.'
+            )
+
+    def options(self, accuracy: float, seconds: float, raw: Mapping[str, Any]) -> Options:
+        """A new dictionary of options, in which the user's ``raw`` ones win over ours."""
+        limit = self.time_options(max(seconds, 1e-3)) if np.isfinite(seconds) else {}
+        merged: Options = {}
+        for options in (self.accuracy_options(max(accuracy, self.finest)), limit, raw):
+            for key, value in options.items():
+                # MOSEK nests its parameters in a dictionary of their own.
+                merged[key] = {**merged.get(key, {}), **value} if isinstance(value, dict) else value
+        return merged
+
+
+def _mosek_licence_problem() -> str | None:
+    import mosek
+
+    try:
+        with mosek.Env() as environment:
+            environment.checkoutlicense(mosek.feature.pts)
+    except mosek.Error as error:
+        code = str(error.errno).removeprefix("rescode.")
+        return f"it has no usable licence ({code}); point MOSEKLM_LICENSE_FILE at one"
+    return None
+
+
+def _mosek_accuracy(accuracy: float) -> Options:
+    # Linear programs have their own interior-point method, with its own tolerances.
+    names = [
+        f"MSK_DPAR_INTPNT_{method}TOL_{measure}"
+        for method in ("CO_", "")
+        for measure in ("PFEAS", "DFEAS", "REL_GAP")
+    ]
+    return {"mosek_params": dict.fromkeys(names, accuracy), "accept_unknown": True}
+
+
+MOSEK = Backend(
+    "MOSEK",
+    "mosek",
+    _mosek_accuracy,
+    lambda seconds: {"mosek_params": {"MSK_DPAR_OPTIMIZER_MAX_TIME": seconds}},
+    licence_problem=_mosek_licence_problem,
+)
+CLARABEL = Backend(
+    "CLARABEL",
+    "clarabel",
+    # accept_unknown keeps the point of a stalled run, which the certificate may well pass.
+    lambda accuracy: (
+        dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], accuracy)
+        | {"accept_unknown": True}
+    ),
+    lambda seconds: {"time_limit": seconds},
+)
+SCS = Backend(
+    "SCS",
+    "scs",
+    lambda accuracy: {"eps_abs": accuracy, "eps_rel": accuracy},
+    lambda seconds: {"time_limit_secs": seconds},
+    margin=1e-1,
+    restarts_warm=True,
+)
+HIGHS = Backend(
+    "HIGHS",
+    "highspy",
+    lambda accuracy: dict.fromkeys(
+        ["primal_feasibility_tolerance", "dual_feasibility_tolerance"], accuracy
+    ),
+    lambda seconds: {"time_limit": seconds},
+    finest=1e-10,
+)
+OSQP = Backend(
+    "OSQP",
+    "osqp",
+    lambda accuracy: {"eps_abs": accuracy, "eps_rel": accuracy, "max_iter": 100_000},
+    lambda seconds: {"time_limit": seconds},
+    margin=1e-1,
+)
+
+#: The solvers that dispatch chooses among.
+DISPATCHED = (MOSEK, CLARABEL, SCS)
+_KNOWN = {backend.name: backend for backend in (*DISPATCHED, HIGHS, OSQP)}
+
+
+def backend_named(name: str) -> Backend:
+    """Any of CVXPY's solvers, in any letter case. Ones that we don't map keep their defaults."""
+    others = sorted(set(cp.settings.SOLVERS) - set(_KNOWN))
+    canonical = as_choice(name, "solver", [*_KNOWN, *others])
+    return _KNOWN.get(canonical) or Backend(canonical, canonical.lower())
+
+
+@dataclass(frozen=True)
+class SolverInfo:
+    """A solver's name and version, and ``obstacle``: why it cannot be used, or ``None``."""
+
+    name: str
+    version: str | None
+    obstacle: str | None
+
+
+def solvers() -> list[SolverInfo]:
+    """The state of each solver that dispatch chooses among."""
+    return [SolverInfo(b.name, b.version, b.obstacle()) for b in DISPATCHED]

@@ -1,0 +1,87 @@
+"""The arguments of ``solve``, checked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from convexadapt.core.errors import InputError
+from convexadapt.core.paths import Candidate
+from convexadapt.core.program import Program
+from convexadapt.core.solution import Solution
+from convexadapt.core.validation import as_array, as_choice, as_number
+from convexadapt.solving.backends import DISPATCHED, Backend, backend_named
+
+
+@dataclass(frozen=True)
+class Request:
+    """``backend`` is ``None`` if dispatch is to choose. ``options`` go by solver name."""
+
+    backend: Backend | None
+    strategy: str
+    tol: float
+    deadline: float
+    options: Mapping[str, Mapping[str, Any]]
+    start: Candidate | None = None
+
+    @classmethod
+    def checked(
+        cls,
+        program: Program,
+        solver: str,
+        strategy: str,
+        tol: float,
+        time_limit: float | None,
+        solver_options: Mapping[str, Any] | None = None,
+        start: Mapping[str, Any] | None = None,
+    ) -> "Request":
+        if not isinstance(program, Program):
+            raise InputError(
+                f"solve takes a Program, not {type(program).__name__}. To solve a CVXPY problem, "
+                "return it from the formulate() of a subclass."
+            )
+        backend = None if str(solver).casefold() == "auto" else backend_named(solver)
+        seconds = np.inf if time_limit is None else time_limit
+        request = cls(
+            backend,
+            as_choice(strategy, "strategy", ("auto", "direct", "structured")),
+            as_number(tol, "tol", above=0, at_most=1),
+            perf_counter() + as_number(seconds, "time_limit", above=0, infinite=True),
+            _options_by_solver(solver_options or {}, backend),
+            None if start is None else _as_start(start, program),
+        )
+        if backend is not None:
+            backend.require()
+        return request
+
+    @property
+    def out_of_time(self) -> bool:
+        return perf_counter() >= self.deadline
+
+    def options_for(self, backend: Backend) -> Mapping[str, Any]:
+        return self.options.get(backend.name, {})
+
+
+def _options_by_solver(
+    options: Mapping[str, Any], named: Backend | None
+) -> dict[str, Mapping[str, Any]]:
+    if not isinstance(options, Mapping):
+        raise InputError(f"solver_options must be a dictionary, not {type(options).__name__}.")
+    names = {backend.name for backend in (*DISPATCHED, named) if backend is not None}
+    if all(str(key).upper() in names and isinstance(options[key], Mapping) for key in options):
+        return {key.upper(): value for key, value in options.items()}
+    if named is None:
+        raise InputError(
+            "solver_options differ from solver to solver. Name one with solver=, or give them by "
+            'solver: {"SCS": {"max_iters": 500}}.'
+        )
+    return {named.name: options}
+
+
+def _as_start(start: Mapping[str, Any], program: Program) -> Candidate:
+    if missing := [name for name in program.shapes if name not in start]:
+        raise InputError(f"start lacks {', '.join(missing)}. Give a solution of a similar program.")
+    point = {n: as_array(start[n], f"start[{n!r}]", shape) for n, shape in program.shapes.items()}
+    return Candidate(point, start.duals if isinstance(start, Solution) else {})

@@ -1,0 +1,1 @@
+"""Turn the tables that people have into matrices of features."""

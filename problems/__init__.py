@@ -1,0 +1,1 @@
+"""Experiments, benchmarks and test instances. The package never imports them."""

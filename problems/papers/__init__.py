@@ -1,0 +1,1 @@
+"""One module per experiment, each with ``run(quick=False) -> Reproduction``."""

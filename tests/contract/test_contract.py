@@ -1,0 +1,135 @@
+"""What every program promises. A method joins by adding a module to ``cases``."""
+
+import dataclasses
+import pickle
+from functools import cache
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import convexadapt as ca
+from problems.discovery import modules_with
+from tests.contract.probes import perturbed, probing_certificates, worse_by
+
+CASES = {
+    f"{method}: {name}": build
+    for method, module in modules_with("tests.contract.cases", "CASES").items()
+    for name, build in module.CASES.items()
+}
+TOL = 1e-6
+
+pytestmark = pytest.mark.parametrize("case", CASES)
+
+
+@cache
+def solved(case):
+    program = CASES[case]()
+    return program, ca.solve(program)
+
+
+def assert_same_optimum(answer, solution, tol=TOL):
+    assert answer.status == "optimal"
+    assert abs(answer.objective - solution.objective) <= 2 * tol * solution.certificate.scale
+
+
+def test_the_answer_is_certified_and_certifies_again(case):
+    program, solution = solved(case)
+    assert solution.status == "optimal" or not program.formulation_is_exact
+    assert solution.status in ("optimal", "local")
+    assert program.certify(**solution, duals=solution.duals).status(TOL) == solution.status
+    assert solution.certificate.scope in repr(solution)
+
+
+@pytest.mark.parametrize("solver", ca.solvers(), ids=lambda solver: solver.name)
+def test_every_back_end_agrees(case, solver):
+    if solver.obstacle:
+        pytest.skip(f"{solver.name}: {solver.obstacle}")
+    program, solution = solved(case)
+    if program.formulation_is_exact:
+        answer = ca.solve(program, solver.name, "direct", tol=1e-5)
+        assert {attempt.solver for attempt in answer.attempts} == {solver.name}
+        assert_same_optimum(answer, solution, 1e-5)
+    else:
+        assert program.formulate().solve(solver.name) is not None
+
+
+def test_the_structured_path_needs_no_fallback(case):
+    program, solution = solved(case)
+    assert solution.strategy == ("structured" if program.structured_paths() else "direct")
+
+
+def test_the_formulation_has_the_certified_optimum(case):
+    program, solution = solved(case)
+    problem = program.formulate()
+    assert problem is not program.formulate()
+    assert all(constraint.label for constraint in problem.constraints)
+    assert all(variable.name() != f"var{variable.id}" for variable in problem.variables())
+    if program.formulation_is_exact:
+        value = problem.solve(cp.CLARABEL)
+        assert value == pytest.approx(solution.objective, abs=1e-4 * solution.certificate.scale)
+
+
+def test_a_perturbed_answer_is_not_passed(case):
+    program, solution = solved(case)
+    point = perturbed(program, solution, 0.3, np.random.default_rng(0))
+    certificate = program.certify(**point, duals=solution.duals)
+    assert certificate.status(TOL) == "inaccurate"
+    if solution.status == "optimal":
+        assert certificate.relative_gap > max(TOL, solution.certificate.relative_gap)
+
+
+def test_no_bound_passes_the_optimum(case):
+    program, solution = solved(case)
+    for certificate in probing_certificates(program, solution, np.random.default_rng(0)):
+        if certificate.bound is not None:
+            excess = worse_by(program, certificate.bound, solution.objective)
+            assert excess <= 1e-9 * solution.certificate.scale
+
+
+def test_an_added_constraint_holds_and_keeps_a_sound_bound(case):
+    program, solution = solved(case)
+    if not (program.formulation_is_exact and program.constrainable):
+        with pytest.raises(ca.InputError):
+            program.subject_to(ca.Linear("no such entry", [1.0], upper=0))
+        return
+    name = max(program.constrainable, key=lambda name: np.size(solution[name]))
+    values = np.ravel(solution[name])
+    largest = np.abs(values).argmax()
+    row, limit = np.sign(values[largest]) * np.eye(len(values))[largest], 0.9 * abs(values[largest])
+    constrained = program.subject_to(ca.Linear(name, row, upper=limit))
+    answer = ca.solve(constrained, tol=1e-5)
+    assert answer.status == "optimal"
+    assert row @ np.ravel(answer[name]) <= limit * (1 + 1e-4)
+    scale = solution.certificate.scale
+    assert worse_by(program, answer.objective, solution.objective) >= -2 * TOL * scale
+    for certificate in probing_certificates(constrained, answer, np.random.default_rng(0)):
+        assert worse_by(program, certificate.bound, answer.objective) <= 1e-5 * scale
+
+
+def test_the_program_is_immutable_and_holds_no_cvxpy_object(case):
+    program, _ = solved(case)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        setattr(program, dataclasses.fields(program)[0].name, None)
+    for field in dataclasses.fields(program):
+        value = getattr(program, field.name)
+        assert not (isinstance(value, np.ndarray) and value.flags.writeable), field.name
+    assert b"cvxpy" not in pickle.dumps(program)
+
+
+def test_program_and_solution_survive_pickling_and_saving(case, tmp_path):
+    program, solution = solved(case)
+    copies = [pickle.loads(pickle.dumps(program))]
+    solution = pickle.loads(pickle.dumps(solution))
+    if "callable" in case:
+        with pytest.raises(ca.InputError, match="callable"):
+            program.save(tmp_path / "program.npz")
+    else:
+        program.save(tmp_path / "program.npz")
+        copies.append(ca.load(tmp_path / "program.npz"))
+    for copy in copies:
+        certificate = copy.certify(**solution, duals=solution.duals)
+        assert certificate.objective == pytest.approx(
+            solution.objective, abs=1e-9 * certificate.scale
+        )
+        assert certificate.status(TOL) == solution.status
