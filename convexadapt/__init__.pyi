@@ -15,6 +15,9 @@ from .core.program import Program as Program
 from .core.solution import Attempt as Attempt
 from .core.solution import Solution as Solution
 from .core.storage import load as load
+from .diagnostics.mmd import mmd as mmd
+from .diagnostics.report import Diagnostics as Diagnostics
+from .diagnostics.report import diagnose as diagnose
 from .diagnostics.weights import effective_sample_size as effective_sample_size
 from .estimators.kliep import KLIEP as KLIEP
 from .estimators.kmm import KMM as KMM
@@ -23,6 +26,9 @@ from .estimators.reweighted import ReweightedRegressor as ReweightedRegressor
 from .methods.kliep.program import KLIEPProgram as KLIEPProgram
 from .methods.kmm.program import KMMProgram as KMMProgram
 from .solving.backends import solvers as solvers
+from .solving.comparison.results import Comparison as Comparison
+from .solving.comparison.runner import compare as compare
 from .solving.dispatch import solve as solve
+from .solving.export.export import export as export
 
 __version__: str

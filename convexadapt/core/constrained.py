@@ -34,8 +34,8 @@ class ConstrainedProgram(Program):
         for constraint in self.constraints:
             if not isinstance(constraint, Linear | Convex):
                 raise InputError(
-                    f"subject_to takes Linear and Convex constraints, not {type(constraint).__name__}."
-                    " Wrap CVXPY constraints as Convex(lambda entries: [...])."
+                    f"subject_to takes Linear and Convex, not {type(constraint).__name__}. "
+                    "Wrap CVXPY constraints as Convex(lambda entries: [...])."
                 )
             constraint._check(self.base.constrainable)
 

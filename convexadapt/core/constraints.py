@@ -134,18 +134,20 @@ class Convex:
                 raise InputError(f"CVXPY cannot see that this constraint is convex: {constraint}")
             if any(variable.id not in own for variable in constraint.variables()):
                 raise InputError(
-                    "A Convex constraint may use only the program's entries, or an answer could not "
-                    "be checked against it. For variables of your own, subclass Program."
+                    "A Convex constraint may use only the program's entries, or an answer could "
+                    "not be checked against it. For variables of your own, subclass Program."
                 )
 
     def _formulate(self, entries: Mapping[str, cp.Expression], label: str) -> list[cp.Constraint]:
         built = self.build(entries)
-        constraints = list(built) if isinstance(built, list | tuple) else [built]
+        constraints: list[Any] = list(built) if isinstance(built, list | tuple) else [built]
         if not all(isinstance(constraint, cp.Constraint) for constraint in constraints):
             raise InputError(
                 "The function given to Convex must return a list of CVXPY constraints."
             )
-        return [c.set_label(f"{label}: {number}") for number, c in enumerate(constraints, 1)]
+        for number, constraint in enumerate(constraints, 1):
+            constraint.set_label(f"{label}: {number}")
+        return constraints
 
     def _at(self, point: Point, label: str) -> tuple[dict[str, cp.Variable], list[cp.Constraint]]:
         variables = {name: cp.Variable(np.shape(value), name=name) for name, value in point.items()}

@@ -121,5 +121,5 @@ def _require_semidefinite(ascending: Array) -> None:
     if ascending[0] < -_FLOAT32_NOISE * max(ascending[-1], 0):
         raise InputError(
             f"The kernel is indefinite: its Gram matrix has curvature from {ascending[0]:.3g} to "
-            f"{ascending[-1]:.3g}. Use a positive semidefinite kernel, or the program is not convex."
+            f"{ascending[-1]:.3g}. A convex program needs a positive semidefinite kernel."
         )

@@ -16,7 +16,8 @@ def describe_machine() -> str:
     model = re.search(r"model name\s*: (.*)", details.read_text()) if details.exists() else None
     processor = model[1] if model else platform.processor() or platform.machine()
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in PACKAGES)
+    memory = psutil.virtual_memory().total / 2**30
     return (
-        f"{processor}, {joblib.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB, "
+        f"{processor}, {joblib.cpu_count()} cores, {memory:.0f} GiB, "
         f"{platform.system()}; Python {platform.python_version()}, {versions}"
     )

@@ -189,7 +189,7 @@ class Program(ABC):
                     value.flags.writeable = False
 
     def __repr__(self) -> str:
-        fields = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
+        fields: Sequence[Any] = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
         shown = (f"{field.name}={_brief(getattr(self, field.name))}" for field in fields)
         return f"{type(self).__name__}({', '.join(shown)})"
 

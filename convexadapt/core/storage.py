@@ -93,7 +93,7 @@ def _encode(value: Any, place: str, arrays: dict[str, Array]) -> Any:
         if value.dtype != object:
             arrays[name := f"{len(arrays)}.npy"] = value
             return {"array": name}
-    if _stored_class(type(value).__name__) is type(value):
+    if dataclasses.is_dataclass(value) and _stored_class(type(value).__name__) is type(value):
         fields = {
             field.name: _encode(getattr(value, field.name), f"{place}.{field.name}", arrays)
             for field in dataclasses.fields(value)

@@ -22,7 +22,7 @@ class KMM(Weighter):
     """Weights that match the kernel means of source and target. See ``KMMProgram``.
 
     Args:
-        kernel: ``"rbf"``, ``"laplacian"``, ``"linear"``, ``"polynomial"``, a function or a ``Kernel``.
+        kernel: A ``Kernel``, or its form: a name such as ``"rbf"``, or a function.
         gamma: The kernel's gamma. By default, one over the median distance in the source.
         ridge: The pull towards uniform weights. With none, the weights are very uneven.
         min_effective_size: Raise the ridge until the effective sample size is this many rows.
@@ -105,7 +105,7 @@ class KMM(Weighter):
         return wanted
 
     def _raise_ridge(self, program: KMMProgram, wanted: float) -> tuple[float, Solution]:
-        """The first ridge from the program's up that keeps ``wanted`` rows, to within 1% of them."""
+        """The first ridge from the program's up that keeps ``wanted`` rows, to within 1%."""
         ridge, solution = program.ridge, solve_as_set(self, program)
         if effective_sample_size(solution["weights"]) >= wanted:
             return ridge, solution

@@ -164,13 +164,12 @@ class ReweightedClassifier(ClassifierMixin, _Reweighted):
             return
         check_classification_targets(labels)
         classes, codes = np.unique(labels.ravel(), return_inverse=True)
-        lost = (np.bincount(codes, self.weights_) <= 1e-9 * own.sum()) & (
-            np.bincount(codes, own) > 0
-        )
-        if lost.any():
+        weighted, present = np.bincount(codes, self.weights_), np.bincount(codes, own) > 0
+        if (lost := present & (weighted <= 1e-9 * own.sum())).any():
+            names = ", ".join(map(repr, classes[lost].tolist()))
             warn(
-                f"Every row of class {', '.join(map(repr, classes[lost].tolist()))} has weight zero, "
-                "so the learner never sees it. Regularise the weighter more if the target has it.",
+                f"Every row of class {names} has weight zero, so the learner never sees it. "
+                "Regularise the weighter more if the target has it.",
                 OverlapWarning,
             )
 

@@ -69,8 +69,8 @@ def solve(
         certificate = solution.certificate
         cause = "the time limit was reached" if request.out_of_time else "no attempt did better"
         warn(
-            f"The answer is feasible but not certified: its gap is {certificate.relative_gap:.1e} of "
-            f"the scale, tol is {request.tol:g}, and {cause}. Scope: {certificate.scope}. "
+            f"The answer is feasible but not certified: its gap is {certificate.relative_gap:.1e} "
+            f"of the scale, tol is {request.tol:g}, and {cause}. Scope: {certificate.scope}. "
             "See solution.attempts.",
             AccuracyWarning,
         )

@@ -1,4 +1,4 @@
-"""The certificate's verdict on a trial. The solver's own status decides nothing that we can check."""
+"""The certificate's verdict on a trial. The solver's status decides nothing that we can check."""
 
 from dataclasses import dataclass, replace
 from time import perf_counter

@@ -46,7 +46,9 @@ class Column:
         missing = len(present[0]) < len(source), len(present[1]) < len(target)
         if missing[1] and not missing[0]:
             _warn_of_one_sided(name, ["missing values"], "target")
-        categories = _categories(name, *present, declared) if kind == "category" else ()
+        categories = (
+            _categories(name, present[0], present[1], declared) if kind == "category" else ()
+        )
         return cls(name, kind, categories, any(missing))
 
     @property

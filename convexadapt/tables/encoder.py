@@ -39,6 +39,19 @@ class Encoder:
         cls, X_source: Any, X_target: Any, *, standardize: bool = True
     ) -> tuple["Encoder", Rows, Rows]:
         columns, source, target = read_features(X_source, X_target)
+        encoder = cls.fit(columns, source, target, standardize=standardize)
+        return encoder, encoder.rescale(source), encoder.rescale(target)
+
+    @classmethod
+    def fit(
+        cls,
+        columns: tuple[Column, ...] | None,
+        source: Rows,
+        target: Rows,
+        *,
+        standardize: bool = True,
+    ) -> "Encoder":
+        """The encoder for what ``read_features`` returned."""
         (source_mean, source_variance), (target_mean, target_variance) = map(
             moments, (source, target)
         )
@@ -57,8 +70,7 @@ class Encoder:
             if columns is not None:
                 numeric = np.concatenate([_is_numeric(column) for column in columns])
                 offset, scale = np.where(numeric, offset, 0), np.where(numeric, scale, 1)
-        encoder = cls(columns, centre, offset, scale)
-        return encoder, encoder.rescale(source), encoder.rescale(target)
+        return cls(columns, centre, offset, scale)
 
     def transform(self, X: Any, owner: str) -> Rows:
         """The features of new rows. ``owner`` is the estimator's name, for messages."""

@@ -62,8 +62,8 @@ def cross_validate(
             break
     if not held_out:
         raise InputError(
-            f"The samples barely overlap: even at gamma={gammas[0]:.3g} some centres have no source "
-            "row within reach. Lower gamma, or check that both samples are in the same units."
+            f"The samples barely overlap: even at gamma={gammas[0]:.3g} some centres have no "
+            "source row within reach. Lower gamma, or check that the samples' units agree."
         )
     scores = np.array(held_out) @ shares
     shortfalls = held_out[scores.argmax()] - np.array(held_out) - (scores.max() - scores)[:, None]

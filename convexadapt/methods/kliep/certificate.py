@@ -22,7 +22,7 @@ SMALLEST_DENSITY = 1e-150  # its inverse square still fits in a float64
 class Mixture:
     """Maximise ``shares @ log(densities @ x) + offset`` over the simplex.
 
-    Each row of ``densities`` has largest entry one, so that none underflows; ``offset`` undoes that.
+    Each row of ``densities`` has largest entry one, so none underflows; ``offset`` undoes that.
     """
 
     densities: TallMatrix

@@ -175,8 +175,9 @@ class KLIEPProgram(Program):
         means = self._kernel.mean_over(self.X_source, np.full(n, 1 / n), self.centers)
         if means.min() < SMALLEST_SOURCE_MEAN:
             raise InputError(
-                f"No source row is within reach of centre {means.argmin()} at gamma={self.gamma:.3g}:"
-                " the samples barely overlap there. Lower gamma, or choose other centres."
+                f"No source row is within reach of centre {means.argmin()} at "
+                f"gamma={self.gamma:.3g}: the samples barely overlap there. Lower gamma, or choose "
+                "other centres."
             )
         return means
 

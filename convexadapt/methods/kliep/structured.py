@@ -65,10 +65,11 @@ def solve_by_interior_points(mixture: Mixture, added: LimitedRows, run: Run) -> 
         hessian = mixture.curvature(mixed) / width + np.diag(barrier)
         return lambda right: np.linalg.solve(hessian, right)
 
+    def descent(_: Array) -> Array:
+        return -gradient
+
     best, start = Candidate({"proportions": total.A[0] / width}), np.ones(width)
-    for iterate in interior_points(
-        lambda _: -gradient, factorise, start, 2 * width * start, scaled_rows
-    ):
+    for iterate in interior_points(descent, factorise, start, 2 * width * start, scaled_rows):
         x = iterate.x / width
         mixed = mixture.densities.times(x)
         gradient, multipliers = mixture.gradient(mixed), iterate.multipliers[1:] / width

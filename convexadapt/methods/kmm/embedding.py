@@ -129,7 +129,7 @@ class GramEmbedding:
 
     def preconditioner(self, give: Array) -> Inverse:
         """``inverse``, or that of a low-rank kernel if iterating with it costs less."""
-        rows, free = len(give), np.count_nonzero(give)
+        rows, free = len(give), int(np.count_nonzero(give))
         factorising = (free / rows) ** 2 * (free / 20 + 20)  # in products with K
         if rows < FEWEST_ITERATED_ROWS or factorising < 8:
             return self.inverse(give)

@@ -41,7 +41,7 @@ class KMMProgram(Program):
         X_source: The rows to weigh: an array or a CSR matrix. With a ``rank``, both samples may be
             memory-mapped or Dask arrays.
         X_target: The rows to match.
-        kernel: ``"rbf"``, ``"laplacian"``, ``"linear"``, ``"polynomial"``, a function or a ``Kernel``.
+        kernel: A ``Kernel``, or its form: a name such as ``"rbf"``, or a function.
         gamma: The kernel's gamma. By default, one over the median distance in the source.
         max_weight: The largest weight.
         eps: How far the mean weight may be from one. By default ``1 - 1/sqrt(n)``.

@@ -1,0 +1,6 @@
+"""``python -m convexadapt``."""
+
+from convexadapt.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""The ``convexadapt`` command. Each subcommand imports the library only when it runs."""
+
+import signal
+import sys
+import warnings
+from typing import Any
+
+import click
+
+import convexadapt
+from convexadapt.cli.demo import demo
+from convexadapt.cli.programs import compare, export, solve, solvers
+from convexadapt.cli.reweight import reweight
+from convexadapt.core.errors import ConvexAdaptError
+
+
+class _OneLineErrors(click.Group):
+    """Turns the package's errors and warnings, and the system's, into one line each."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = _show_warning
+                return super().invoke(ctx)
+        except click.UsageError as error:
+            raise click.UsageError(_one_line(error.format_message())) from error
+        except ConvexAdaptError as error:
+            raise click.ClickException(_one_line(error)) from error
+        except MemoryError as error:
+            raise click.ClickException("Out of memory. Use fewer rows or columns.") from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise click.ClickException(f"Nothing was written: {_one_line(error)}") from error
+
+
+def _one_line(message: object) -> str:
+    return " ".join(str(message).split())
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    click.echo(f"Warning: {_one_line(message)}", err=True)
+
+
+@click.group(
+    cls=_OneLineErrors,
+    commands=[reweight, demo, solvers, solve, compare, export],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(convexadapt.__version__)
+def cli() -> None:
+    """Learning under drift and adversaries, as convex programs with checked optimality gaps."""
+
+
+def main() -> None:
+    # An exit, unlike the default, lets scratch files be removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    cli(prog_name="convexadapt")

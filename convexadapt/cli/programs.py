@@ -1,0 +1,119 @@
+"""The subcommands on solvers and saved programs."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+import convexadapt
+from convexadapt.cli.common import INPUT, OUTPUT, STRATEGIES, check_outputs, echo_facts
+from convexadapt.core.errors import InputError
+from convexadapt.core.files import replacing
+
+UNCERTIFIED = 3  # the exit status of a feasible answer whose gap is too wide
+
+
+@click.command()
+def solvers() -> None:
+    """Say which solvers can be used, and why the rest cannot."""
+    echo_facts(
+        {
+            f"{info.name} {info.version or ''}": f"not usable: {info.obstacle}"
+            if info.obstacle
+            else "usable"
+            for info in convexadapt.solvers()
+        }
+    )
+
+
+@click.command()
+@click.argument("program", type=INPUT)
+@click.option("-o", "--output", type=OUTPUT, help="Write the solution as .json or .npz.")
+@click.option("--solver", default="auto", metavar="NAME", help="MOSEK, CLARABEL or SCS.")
+@click.option("--strategy", type=STRATEGIES, default="auto")
+@click.option("--tol", default=1e-6, help="The relative gap that counts as optimal.")
+@click.option("--time-limit", type=float, metavar="SECONDS")
+def solve(program: Path, output: Path | None, **settings: Any) -> None:
+    """Solve a saved PROGRAM, and print its certificate and attempts.
+
+    The exit status is 3 if the answer is feasible but could not be certified.
+    """
+    import numpy as np
+
+    check_outputs([program], output)
+    if output is not None and output.suffix not in (".json", ".npz"):
+        raise InputError(f"Cannot write a solution to {output}. Name a .json or .npz file.")
+    loaded = convexadapt.load(program)
+    solution = convexadapt.solve(loaded, progress=True, **settings)
+    click.echo(f"{loaded!r}\n{solution!r}")
+    if output is not None:
+        gap = solution.certificate.gap
+        verdict = {"status": solution.status, "objective": solution.objective, "gap": gap}
+        with replacing(output) as scratch:
+            if output.suffix == ".npz":
+                np.savez(scratch, allow_pickle=False, **solution.entries, **verdict)
+            else:
+                entries = {name: value.tolist() for name, value in solution.entries.items()}
+                verdict["gap"] = gap if np.isfinite(gap) else None
+                scratch.write_text(json.dumps(verdict | entries) + "\n")
+    if solution.status == "inaccurate":
+        raise click.exceptions.Exit(UNCERTIFIED)
+
+
+@click.command()
+@click.argument("programs", metavar="PROGRAM...", nargs=-1, required=True, type=INPUT)
+@click.option(
+    "--solver",
+    "solvers",
+    multiple=True,
+    metavar="NAME",
+    help="A CVXPY solver, or 'structured'. By default MOSEK, CLARABEL, SCS and structured.",
+)
+@click.option("--tol", multiple=True, type=float, default=[1e-6], help="May be repeated.")
+@click.option("--time-limit", default=60.0, metavar="SECONDS", help="For each run.")
+@click.option("--memory-limit", type=float, metavar="GB", help="For each run.")
+@click.option("--repeats", default=1)
+@click.option(
+    "--jobs", "n_jobs", default=1, help="Runs at a time. They disturb each other's times."
+)
+@click.option(
+    "--journal", type=OUTPUT, help="Keep each row here as it finishes, and resume from it."
+)
+@click.option(
+    "-o",
+    "--output",
+    type=OUTPUT,
+    help="Write the rows as CSV. They are journalled beside it until then.",
+)
+@click.option("--report", type=OUTPUT, help="Also write an HTML page.")
+def compare(
+    programs: tuple[Path, ...],
+    solvers: tuple[str, ...],
+    journal: Path | None,
+    output: Path | None,
+    report: Path | None,
+    **settings: Any,
+) -> None:
+    """Run saved programs on several solvers, and judge each answer by its certificate."""
+    kept = journal or (output and output.with_name(f"{output.name}.journal"))
+    check_outputs(programs, output, report, kept)
+    distinct = len({path.stem for path in programs}) == len(programs)
+    loaded = {path.stem if distinct else str(path): convexadapt.load(path) for path in programs}
+    comparison = convexadapt.compare(loaded, solvers or None, journal=kept, **settings)
+    click.echo(comparison)
+    if output is not None:
+        comparison.to_csv(output)
+    if report is not None:
+        comparison.to_html(report)
+    if kept and journal is None:
+        kept.unlink()
+
+
+@click.command()
+@click.argument("program", type=INPUT)
+@click.argument("out", type=OUTPUT)
+def export(program: Path, out: Path) -> None:
+    """Write a saved PROGRAM for any solver: OUT ends in .cbf, or in .mps for an LP or QP."""
+    check_outputs([program], out)
+    convexadapt.export(convexadapt.load(program), out)

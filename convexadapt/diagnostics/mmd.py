@@ -1,0 +1,65 @@
+"""The maximum mean discrepancy between two weighted samples."""
+
+from typing import Any
+
+import numpy as np
+
+from convexadapt.core.errors import TooLargeError
+from convexadapt.core.kernel_features import nystrom_features
+from convexadapt.core.kernels import Kernel, KernelLike, resolve_kernel
+from convexadapt.core.sampling import DistinctRows, pooled
+from convexadapt.core.types import Array, Matrix
+from convexadapt.core.validation import as_count, as_samples, as_shares
+
+MOST_EXACT_ROWS = 200_000
+
+
+def mmd(
+    X_source: Any,
+    X_target: Any,
+    weights: Any = None,
+    *,
+    target_weight: Any = None,
+    kernel: KernelLike = "rbf",
+    gamma: float | None = None,
+    rank: int | None = None,
+) -> float:
+    """The distance between the kernel means of the weighted source and the target.
+
+    It is the distance itself, not its square, on the data as given. ``gamma`` is by default one
+    over the median distance in the source. With a ``rank`` the time is linear in the rows, and the
+    result is that of a projection, so it is at most the exact distance.
+    """
+    source, target = as_samples(X_source, X_target)
+    shares = as_shares(weights, "weights", source.shape[0])
+    target_shares = as_shares(target_weight, "target_weight", target.shape[0])
+    resolved = resolve_kernel(kernel, gamma, source, target)
+    rank = None if rank is None else as_count(rank, "rank")
+    return mean_distances(resolved, rank, source, [shares], target, target_shares)[0]
+
+
+def mean_distances(
+    kernel: Kernel,
+    rank: int | None,
+    source: Matrix,
+    weightings: list[Array],
+    target: Matrix,
+    target_shares: Array,
+) -> list[float]:
+    """``mmd`` for each of several weightings, each of which sums to one."""
+    shares = np.column_stack(weightings)
+    if kernel.form == "linear" and rank is None:
+        return np.linalg.norm((source.T @ shares).T - target.T @ target_shares, axis=1).tolist()
+    if rank is not None:
+        features = nystrom_features(kernel, rank, source, target, target_shares)
+        differences = kernel.mean_over(source, shares, features.landmarks)
+        differences -= kernel.mean_over(target, target_shares, features.landmarks)
+        return np.linalg.norm(differences @ features.whitening, axis=1).tolist()
+    distinct = DistinctRows.of(pooled(source, target))
+    if len(distinct.counts) > MOST_EXACT_ROWS:
+        raise TooLargeError(
+            f"The exact MMD takes at most {MOST_EXACT_ROWS:,} distinct rows, and there are "
+            f"{len(distinct.counts):,}. A low-rank kernel scales: pass rank=500."
+        )
+    masses = (distinct.total(np.concatenate([p, -target_shares])) for p in weightings)
+    return [max(kernel.quadratic_form(distinct.rows, signed), 0) ** 0.5 for signed in masses]
