@@ -1,0 +1,1 @@
+"""The density ratio from a classifier that tells source from target."""

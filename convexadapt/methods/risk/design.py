@@ -1,0 +1,126 @@
+"""A linear model's features and penalties, and the Newton equations that they give."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import TypeAlias
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.linalg import LinearOperator, cg
+
+from convexadapt.core.blocks import sum_blocks
+from convexadapt.core.memory import require_memory
+from convexadapt.core.types import Array, Matrix
+from convexadapt.core.validation import dense
+from convexadapt.methods.risk.losses import Curvature
+
+Inverse: TypeAlias = Callable[[Array], Array]
+
+LARGEST_FACTORISED = 1500  # parameters; past this, conjugate gradients are cheaper
+MOST_CONJUGATE_STEPS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Scores ``theta @ features.T``, at the price ``sum(penalties * theta^2) / 2``.
+
+    ``theta`` has a row per output. An intercept is a last column of ones with no penalty.
+    """
+
+    features: Matrix
+    penalties: Array
+
+    @property
+    def has_intercept(self) -> bool:
+        return bool(self.penalties[-1] == 0)
+
+    def scores(self, theta: Array) -> Array:
+        return np.ascontiguousarray((self.features @ theta.T).T)
+
+    def pull(self, forces: Array) -> Array:
+        """The adjoint of ``scores``."""
+        return forces @ self.features
+
+    def price(self, theta: Array) -> float:
+        return float(np.sum(self.penalties * theta**2) / 2)
+
+    def factorises_cheaply(self, outputs: int) -> bool:
+        return outputs * len(self.penalties) <= LARGEST_FACTORISED
+
+    def factorise(self, curvature: Curvature) -> Inverse:
+        """The inverse Hessian of the price plus a loss of this curvature."""
+        outputs = len(curvature.diagonal)
+        order = outputs * len(self.penalties)
+        require_memory(
+            4 * 8 * order**2,
+            f"Factorising a Hessian of order {order:,}",
+            'loss="logistic" needs no factor, and a kernel with rank= has fewer parameters.',
+        )
+        hessian = loss_hessian(self.features, curvature)
+        hessian[np.diag_indices(order)] += np.tile(self.penalties, outputs)
+        inverse = cholesky_inverse(hessian)
+        return lambda right: inverse(right.ravel()).reshape(right.shape)
+
+    def conjugate_gradients(self, curvature: Curvature, right: Array) -> Array:
+        """What ``factorise`` gives for ``right``, to a few digits and without the Hessian."""
+
+        def times(flat: Array) -> Array:
+            theta = flat.reshape(right.shape)
+            return (self.penalties * theta + self.pull(curvature.times(self.scores(theta)))).ravel()
+
+        diagonal = self.penalties + sum_blocks(
+            _weighted_squares, self.features, curvature.diagonal.T, width=_row_size(self.features)
+        )
+        step = cg(
+            LinearOperator((right.size, right.size), times, dtype=float),
+            right.ravel(),
+            rtol=1e-3,
+            maxiter=MOST_CONJUGATE_STEPS,
+            M=sparse.diags_array(1 / np.maximum(diagonal.ravel(), 1e-100)),
+        )[0]
+        return step.reshape(right.shape)
+
+
+def with_ones(X: Matrix) -> Matrix:
+    ones = np.ones((X.shape[0], 1))
+    return sparse.hstack([X, ones], format="csr") if sparse.issparse(X) else np.hstack([X, ones])
+
+
+def loss_hessian(features: Matrix, curvature: Curvature) -> Array:
+    """The Hessian of the loss in ``theta.ravel()``."""
+    outputs, width = len(curvature.diagonal), features.shape[1]
+    hessian = np.empty((outputs, width, outputs, width))
+    for j, k in combinations_with_replacement(range(outputs), 2):
+        sizes = np.abs(curvature.entry(j, k))
+        if sparse.issparse(features) and _row_size(features) < width / 20:
+            gram = dense(features.T @ features.multiply(sizes[:, None]))
+        else:
+            gram = sum_blocks(_weighted_gram, features, sizes, width=min(width, 100))
+        hessian[j, :, k] = hessian[k, :, j] = gram if j == k else -gram
+    return hessian.reshape(outputs * width, -1)
+
+
+def cholesky_inverse(matrix: Array) -> Inverse:
+    """The inverse of a semidefinite matrix, shifted by as little as lets it factorise."""
+    size = np.sqrt(np.maximum(matrix.diagonal(), 1e-100))
+    scaled = matrix / np.outer(size, size)
+    for shift in 10.0 ** np.arange(-15, 1):
+        np.fill_diagonal(scaled, 1 + shift)
+        factor, failed = linalg.lapack.dpotrf(scaled)
+        if not failed:
+            return lambda right: (linalg.lapack.dpotrs(factor, (right.T / size).T)[0].T / size).T
+    raise np.linalg.LinAlgError("the Hessian is not finite")
+
+
+def _row_size(features: Matrix) -> int:
+    return features.size // features.shape[0]  # a sparse matrix's size is its stored entries
+
+
+def _weighted_gram(block: Matrix, weights: Array) -> Array:
+    scaled = dense(block) * np.sqrt(weights)[:, None]
+    return scaled.T @ scaled
+
+
+def _weighted_squares(block: Matrix, weights: Array) -> Array:
+    return weights.T @ block**2
