@@ -1,0 +1,10 @@
+from .estimators.invariant_svm import InvariantSVC as InvariantSVC
+from .estimators.invariant_svm import VirtualSVC as VirtualSVC
+from .methods.invariant_svm.images import ImageRotations as ImageRotations
+from .methods.invariant_svm.images import ImageScalings as ImageScalings
+from .methods.invariant_svm.images import ImageShifts as ImageShifts
+from .methods.invariant_svm.invariances import FeatureDeletion as FeatureDeletion
+from .methods.invariant_svm.invariances import FiniteTransforms as FiniteTransforms
+from .methods.invariant_svm.invariances import Invariance as Invariance
+from .methods.invariant_svm.invariances import NormBall as NormBall
+from .methods.invariant_svm.program import InvariantSVMProgram as InvariantSVMProgram

@@ -1,0 +1,1 @@
+"""The support vector machine with invariances, for classes and for structured outputs."""
