@@ -1,10 +1,11 @@
-"""The love plot and the histogram of weights. Neither touches pyplot's global state."""
+"""The love plot and the histogram of weights."""
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from convexadapt.core.figures import figure_of, new_axes
 from convexadapt.core.types import Array
 
 MOST_FEATURES = 30
@@ -17,7 +18,7 @@ def love_plot(balance: pd.DataFrame, axes: Axes | None = None) -> Figure:
     sizes = balance[["SMD before", "SMD after"]].abs().replace(np.inf, np.nan).dropna()
     shown = sizes.iloc[np.argsort(sizes.max(axis=1).to_numpy())[-MOST_FEATURES:]]
     before, after, places = shown["SMD before"], shown["SMD after"], np.arange(len(shown))
-    axes = axes or Figure((7, 1.5 + 0.25 * len(shown)), layout="constrained").subplots()
+    axes = axes or new_axes(1.5 + 0.25 * len(shown))
     axes.axvline(USUAL_LIMIT, color=BEFORE, linestyle=":", label=f"{USUAL_LIMIT}")
     axes.hlines(places, before, after, color="#d5dadf", zorder=1)
     axes.plot(before, places, "o", color=BEFORE, markerfacecolor="white", label="unweighted")
@@ -28,19 +29,13 @@ def love_plot(balance: pd.DataFrame, axes: Axes | None = None) -> Figure:
     axes.set(xlabel="absolute standardised mean difference", title=f"Balance{which}")
     axes.set(xlim=(0, None), ylim=(-0.7, max(len(shown), 1) - 0.3))
     axes.legend(loc="lower right", fontsize="small")
-    return _figure_of(axes)
+    return figure_of(axes)
 
 
 def weight_histogram(weights: Array, axes: Axes | None = None) -> Figure:
-    axes = axes or Figure((7, 3), layout="constrained").subplots()
+    axes = axes or new_axes(3)
     # The few rows with large weights are the ones that matter, so the counts are logarithmic.
     axes.hist(weights, bins=50, range=(0, weights.max() * 1.02), color=AFTER, log=True)
     axes.axvline(1, color=BEFORE, linestyle=":")
     axes.set(xlabel="weight (mean 1)", ylabel="rows", title="Weights", ylim=(0.7, None))
-    return _figure_of(axes)
-
-
-def _figure_of(axes: Axes) -> Figure:
-    figure = axes.figure.figure  # a subfigure's own figure is the whole one
-    assert isinstance(figure, Figure)
-    return figure
+    return figure_of(axes)

@@ -1,5 +1,6 @@
 """Try the ways to solve a program, best first, until the certificate is satisfied."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from time import perf_counter
@@ -116,12 +117,17 @@ def _trials(program: Program, request: Request) -> Iterator[Trial]:
             return
 
 
+def best_verdict(verdicts: list[Verdict]) -> Verdict:
+    """The one that settled the matter, or else the feasible one with the smallest gap."""
+    last = verdicts[-1]
+    if last.attempt.status not in ("inaccurate", "failed"):
+        return last
+    return min(reversed(verdicts), key=_shortfall)
+
+
 def _best_solution(verdicts: list[Verdict]) -> Solution:
     attempts = tuple(verdict.attempt for verdict in verdicts)
-    solutions = [verdict.solution for verdict in verdicts if verdict.solution is not None]
-    if solutions:
-        settled = solutions[-1].status != "inaccurate"
-        best = solutions[-1] if settled else min(solutions, key=_shortfall)
+    if (best := best_verdict(verdicts).solution) is not None:
         return replace(best, attempts=attempts)
     record = "".join(f"\n  {attempt!r}" for attempt in attempts)
     claims = {attempt.claimed for attempt in attempts}
@@ -132,6 +138,8 @@ def _best_solution(verdicts: list[Verdict]) -> Solution:
     raise SolverFailedError(f"No attempt gave a feasible point.{record}")
 
 
-def _shortfall(solution: Solution) -> tuple[float, float]:
+def _shortfall(verdict: Verdict) -> tuple[float, float]:
+    if (solution := verdict.solution) is None:
+        return math.inf, math.inf
     sign = 1 if solution.certificate.sense == "minimise" else -1
     return solution.certificate.gap, sign * solution.objective

@@ -1,0 +1,25 @@
+"""Figures that leave pyplot's global state alone."""
+
+import io
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+
+class _NotebookFigure(Figure):
+    """A notebook draws a plain ``Figure`` only once pyplot has been used."""
+
+    def _repr_png_(self) -> bytes:
+        drawn = io.BytesIO()
+        self.savefig(drawn, format="png")
+        return drawn.getvalue()
+
+
+def new_axes(height: float = 4.0) -> Axes:
+    return _NotebookFigure((7, height), layout="constrained").subplots()
+
+
+def figure_of(axes: Axes) -> Figure:
+    figure = axes.figure.figure  # a subfigure's own figure is the whole one
+    assert isinstance(figure, Figure)
+    return figure

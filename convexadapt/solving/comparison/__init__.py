@@ -1,0 +1,1 @@
+"""Run programs across solvers, and judge each answer by its certificate."""

@@ -1,0 +1,1 @@
+"""Write the primal problem in the formats that other solvers read."""

@@ -1,0 +1,36 @@
+"""``export``: a program as a file for any solver."""
+
+import gzip
+import os
+from pathlib import Path
+
+from convexadapt.core.errors import InputError, warn
+from convexadapt.core.files import replacing, writable
+from convexadapt.core.program import Program
+from convexadapt.solving.export.cbf import cbf_lines
+from convexadapt.solving.export.conic_form import ConicForm
+from convexadapt.solving.export.mps import mps_lines
+from convexadapt.solving.routes import formulate_within_memory
+
+_WRITERS = {".cbf": cbf_lines, ".mps": mps_lines}
+
+
+def export(program: Program, path: str | os.PathLike[str]) -> None:
+    """Write the primal problem, with its objective's sense and constant. No solver is needed.
+
+    ``path`` ends in ``.cbf`` for any program, or ``.mps`` for an LP or QP, and perhaps then in
+    ``.gz``. Comments at the top of the file say which variables hold the answer.
+    """
+    name = Path(path).name.lower()
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if suffix not in _WRITERS:
+        raise InputError(f"Cannot tell the format of {path}. Name a .cbf or .mps file.")
+    if not isinstance(program, Program):
+        raise InputError(f"export takes a Program, not {type(program).__name__}.")
+    writable(path)
+    form = ConicForm.of(formulate_within_memory(program), quadratic=suffix == ".mps")
+    opener = gzip.open if name.endswith(".gz") else open
+    with replacing(path) as scratch, opener(scratch, "wt", encoding="ascii", newline="\n") as file:
+        file.writelines(f"{line}\n" for line in _WRITERS[suffix](form))
+    if not program.formulation_is_exact:
+        warn(f"The program is not convex. {path} holds the convex model that formulate() gives.")

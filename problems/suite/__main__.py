@@ -1,0 +1,65 @@
+"""Compare the solvers on the suite, on an idle machine: python -m problems.suite [PATTERN]..."""
+
+from pathlib import Path
+
+import click
+import numpy as np
+import pandas as pd
+from scipy.stats import gmean
+
+import convexadapt as ca
+from problems.data import DataMissingError
+from problems.suite import SIZES
+from problems.suite.instances import builders
+
+CONIC = ["MOSEK", "CLARABEL", "SCS"]
+#: Each of dispatch's modes, and the options that it chooses among.
+CHOICES = {"auto": [*CONIC, "structured"], "direct": CONIC}
+
+
+def dispatch_against_hindsight(comparison: ca.Comparison) -> pd.DataFrame:
+    """Dispatch's time over that of the quickest option which certified each instance."""
+    times, rows = comparison.times(), {}
+    for mode, options in CHOICES.items():
+        best = times[options].min(axis=1)
+        ratios = (times[mode].clip(upper=comparison.time_limit) / best)[np.isfinite(best)]
+        rows[mode] = {
+            "certified": f"{np.isfinite(times[mode]).sum()} of {len(times)}",
+            "geometric mean of ratios": gmean(ratios),
+            "worst ratio": ratios.max(),
+            "worst instance": ratios.idxmax()[1],
+        }
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+@click.command()
+@click.argument("patterns", nargs=-1)
+@click.option("--size", "sizes", multiple=True, type=click.Choice(SIZES), default=SIZES[:2])
+@click.option("--tol", multiple=True, type=float, default=[1e-6], show_default=True)
+@click.option("--time-limit", default=20.0, show_default=True)
+@click.option("--repeats", default=1, show_default=True)
+@click.option("--output", type=click.Path(path_type=Path), default="results", show_default=True)
+def main(patterns: tuple[str, ...], sizes: tuple[str, ...], output: Path, **settings) -> None:
+    """Run the families that match PATTERNS, or all. An interrupted run resumes."""
+    programs = {}
+    for name, build in builders(sizes, patterns or ["*"]).items():
+        try:
+            programs[name] = build()
+        except DataMissingError as missing:
+            click.echo(f"{name}: skipped, {missing}")
+    if not programs:
+        raise click.ClickException("No instance matches.")
+    output.mkdir(parents=True, exist_ok=True)
+    journal = output / "suite.journal"
+    comparison = ca.compare(programs, [*CHOICES["auto"], *CHOICES], journal=journal, **settings)
+    comparison.to_csv(output / "suite.csv")
+    comparison.to_html(output / "suite.html")
+    comparison.plot_profile().savefig(output / "suite_profile.png", dpi=110)
+    journal.unlink()
+    click.echo("\n".join(comparison.machines))
+    for table in (comparison.times(), comparison.summary(), dispatch_against_hindsight(comparison)):
+        click.echo(f"\n{table.to_string(float_format='{:.3g}'.format, na_rep='-')}")
+
+
+if __name__ == "__main__":
+    main()
