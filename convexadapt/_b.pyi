@@ -1,4 +1,12 @@
 from .estimators.logistic_ratio import LogisticRatio as LogisticRatio
+from .estimators.multitask import MultiTaskClassifier as MultiTaskClassifier
+from .estimators.multitask import MultiTaskRegressor as MultiTaskRegressor
+from .estimators.risk import WeightedRiskClassifier as WeightedRiskClassifier
+from .estimators.risk import WeightedRiskRegressor as WeightedRiskRegressor
+from .estimators.scorer import ImportanceWeightedScorer as ImportanceWeightedScorer
+from .estimators.search import ImportanceWeightedSearchCV as ImportanceWeightedSearchCV
+from .estimators.task_augmenter import TaskAugmenter as TaskAugmenter
 from .estimators.ulsif import ULSIF as ULSIF
 from .methods.lsif.program import LSIFProgram as LSIFProgram
+from .methods.multitask.program import MultiTaskProgram as MultiTaskProgram
 from .methods.risk.program import WeightedRiskProgram as WeightedRiskProgram
