@@ -1,0 +1,1 @@
+"""The Stackelberg prediction game with squared losses."""

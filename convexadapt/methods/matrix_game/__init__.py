@@ -1,0 +1,1 @@
+"""Two-player games with finitely many actions."""

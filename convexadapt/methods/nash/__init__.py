@@ -1,0 +1,1 @@
+"""The static prediction game and its Nash equilibrium."""

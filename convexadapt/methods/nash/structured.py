@@ -1,0 +1,105 @@
+"""Newton's method on the conditions of equilibrium.
+
+The adversary's response is a scalar root for each row, so it is substituted exactly. What is left
+is one equation in the model: the learner's gradient vanishes on the rows that it provokes.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, gmres
+
+from convexadapt.core.paths import Run
+from convexadapt.core.types import Array
+from convexadapt.methods.nash.certificate import Players
+from convexadapt.methods.prediction_game.newton import minimise
+from convexadapt.methods.prediction_game.rows import Curvature, MovedRows
+
+MOST_NEWTON_STEPS = 40
+MOST_RESTARTS = 30
+RESPONSES_PER_RESTART = 10
+KRYLOV_ACCURACY, KRYLOV_VECTORS = 0.03, 60
+LENGTHS = 0.5 ** np.arange(8)
+
+
+class State:
+    """A model, the adversary's response, and the learner's gradient there."""
+
+    def __init__(self, players: Players, theta: Array) -> None:
+        self.players, self.theta, w = players, theta, theta[:-1]
+        self.response = players.adversary_response(theta)
+        self.margins = players.y * self.response.scores
+        self.alpha = players.loss.pull(self.margins)
+        self.prices = players.shares * players.y * self.alpha
+        self.risk = players.learner_risk(self.response.tau, w)
+        self.gradient = np.append(players.rho_learner * w, 0)
+        self.gradient -= self.risk.rows.transpose_times(self.prices)
+
+    @property
+    def gap(self) -> float:
+        """An upper bound on the Nikaido-Isoda value. The adversary has nothing to save."""
+        return self.risk.cost(self.theta) - self.risk.bound(self.alpha)
+
+    def newton_step(self) -> tuple[Array, Curvature]:
+        """The step, and the symmetric part of the Jacobian, which is all of it but rank two."""
+        players, w, (tau, scores, stiffness) = self.players, self.theta[:-1], self.response
+        slopes = MovedRows(players.X, 2 * tau, w)
+        weights = players.shares * players.loss.curvature(self.margins) / stiffness
+        # What the changes of tau add to the gradient, all along w.
+        retreat = self.prices * players.strength * players.loss.curvature(-scores) / stiffness
+        along = slopes.transpose_times(retreat - weights * tau)
+        ridge = players.rho_learner - self.prices @ tau
+        symmetric = Curvature(slopes, weights, max(abs(ridge), players.rho_learner / 100))
+
+        def preconditioned_jacobian(v: Array) -> Array:
+            step = symmetric.precondition(v)
+            change = slopes.transpose_times(weights * slopes.times(step))
+            change[:-1] += ridge * step[:-1] + (along @ step) * w
+            return change
+
+        operator = LinearOperator((len(w) + 1,) * 2, preconditioned_jacobian, dtype=float)
+        rtol = 1e-10 if symmetric.factorised else KRYLOV_ACCURACY
+        found = gmres(operator, -self.gradient, rtol=rtol, restart=KRYLOV_VECTORS, maxiter=3)[0]
+        return symmetric.precondition(found), symmetric
+
+
+def find_equilibrium(players: Players, run: Run, start: Array | None = None) -> Array:
+    """The model with the least Nikaido-Isoda value that was found."""
+    best, least = None, np.inf
+    for state in _states(players, start):
+        if (gap := state.gap) < least or best is None:
+            best, least = state.theta, gap
+        if run.finished(least, 0.0, players.loss.at_zero):
+            break
+    assert best is not None
+    return best
+
+
+def _states(players: Players, start: Array | None) -> Iterator[State]:
+    if start is None:
+        n, d = players.X.shape
+        start = minimise(players.learner_risk(np.zeros(n), np.zeros(d)), Run(0.1)).theta
+    yield from _newton(State(players, start))
+    # Newton's method can stall far from an equilibrium. Damped play brings it nearer.
+    theta = start
+    for restart in range(MOST_RESTARTS):
+        for _ in range(RESPONSES_PER_RESTART):
+            response = players.learner_response(theta, players.adversary_response(theta).tau)
+            theta = theta + (response.theta - theta) / (2 + restart)
+            yield (state := State(players, theta))
+        yield from _newton(state)
+
+
+def _newton(state: State) -> Iterator[State]:
+    """Damped Newton iterates, for as long as they shrink the gradient."""
+    for _ in range(MOST_NEWTON_STEPS):
+        yield state
+        step, metric = state.newton_step()
+        size = state.gradient @ metric.precondition(state.gradient)
+        for length in LENGTHS:
+            trial = State(state.players, state.theta + length * step)
+            if trial.gradient @ metric.precondition(trial.gradient) < (1 - length / 10) * size:
+                state = trial
+                break
+        else:
+            return

@@ -1,0 +1,1 @@
+"""What the Stackelberg and Nash games of classification share."""

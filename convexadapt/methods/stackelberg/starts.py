@@ -1,0 +1,37 @@
+"""Where to begin the local search of a non-convex game."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import linalg
+from scipy.sparse.linalg import LinearOperator, lsmr
+
+from convexadapt.core.types import Array, Matrix
+from convexadapt.core.validation import dense
+from convexadapt.methods.prediction_game.rows import SMALL_BLOCK, MovedRows
+
+
+def stretched(X: Matrix, theta: Array, squared_norm: float) -> Iterator[Array]:
+    """``theta``, moved each way along the flattest direction until ``||w||^2 = squared_norm``.
+
+    If that direction changes no score, as with more features than rows, both points have the
+    cost of the relaxation that they come from, and so both are global minima.
+    """
+    direction = _flattest_direction(X)
+    w, along = theta[:-1], direction[:-1] @ theta[:-1]
+    reach = np.sqrt(along**2 + max(squared_norm - w @ w, 0))
+    for sign in (1, -1):
+        yield theta + (sign * reach - along) * direction
+
+
+def _flattest_direction(X: Matrix) -> Array:
+    """A change of model, of unit length in ``w``, that changes the scores least."""
+    n, d = X.shape
+    if d < n and (isinstance(X, np.ndarray) or n * d <= SMALL_BLOCK):
+        w = linalg.svd(dense(X) - X.mean(axis=0), full_matrices=False)[2][-1]
+        return np.append(w, -np.mean(X @ w))
+    rows, theta = MovedRows.unmoved(X), np.random.default_rng(0).normal(size=d + 1)
+    operator = LinearOperator((n, d + 1), rows.times, rows.transpose_times, dtype=float)
+    flat = theta - lsmr(operator, rows.times(theta), atol=1e-14, btol=1e-14, maxiter=2000)[0]
+    flat = flat if flat[:-1].any() else theta
+    return flat / np.linalg.norm(flat[:-1])
