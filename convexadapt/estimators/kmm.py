@@ -43,7 +43,7 @@ class KMM(Weighter):
         *,
         kernel: Any = "rbf",
         gamma: float | None = None,
-        ridge: float = 0.1,
+        ridge: float = 1.0,
         min_effective_size: float | None = None,
         max_weight: float = 1000.0,
         eps: float | None = 0.0,
