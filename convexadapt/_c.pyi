@@ -1,5 +1,6 @@
 from .estimators.invariant_svm import InvariantSVC as InvariantSVC
 from .estimators.invariant_svm import VirtualSVC as VirtualSVC
+from .estimators.mpm import MPMClassifier as MPMClassifier
 from .methods.invariant_svm.images import ImageRotations as ImageRotations
 from .methods.invariant_svm.images import ImageScalings as ImageScalings
 from .methods.invariant_svm.images import ImageShifts as ImageShifts
@@ -8,3 +9,5 @@ from .methods.invariant_svm.invariances import FiniteTransforms as FiniteTransfo
 from .methods.invariant_svm.invariances import Invariance as Invariance
 from .methods.invariant_svm.invariances import NormBall as NormBall
 from .methods.invariant_svm.program import InvariantSVMProgram as InvariantSVMProgram
+from .methods.mpm.moments import Moments as Moments
+from .methods.mpm.program import MPMProgram as MPMProgram

@@ -1,0 +1,134 @@
+"""The mean and covariance of each class, from one pass over blocks of rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from convexadapt.core.blocks import fold_blocks
+from convexadapt.core.errors import InputError, TooLargeError
+from convexadapt.core.memory import require_memory
+from convexadapt.core.types import Array, Matrix, Rows
+from convexadapt.core.validation import as_array, dense
+
+LARGEST_ORDER = 10_000
+_SMALLEST_PIVOT = 1e-14
+_FLOAT32_NOISE = 1e-5
+# Wider blocks would have too few rows to pay for merging their covariances.
+_WIDEST_BLOCK = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """A mean, and a covariance as ``root.T @ root``, which stays small if its rank is low."""
+
+    mean: Array
+    root: Array
+
+    def __post_init__(self) -> None:
+        mean, root = as_array(self.mean, "mean"), as_array(self.root, "root")
+        if not (mean.ndim == 1 and root.shape[1:] == mean.shape and root.size):
+            raise InputError(
+                f"mean has shape {mean.shape} and root {root.shape}. They must be (d,) and (k, d)."
+            )
+        self.__dict__.update(mean=mean, root=root)
+
+    @classmethod
+    def from_covariance(cls, mean: Any, covariance: Any, name: str = "covariance") -> "Moments":
+        if not (mean := as_array(mean, "mean").ravel()).size:
+            raise InputError("mean is empty. Give one value a feature.")
+        covariance = as_array(covariance, name, (len(mean), len(mean)))
+        root, sizes = _root(covariance), np.sqrt(np.abs(covariance.diagonal()))
+        if (np.abs(root.T @ root - covariance) > _FLOAT32_NOISE * np.outer(sizes, sizes)).any():
+            raise InputError(f"{name} must be symmetric and positive semidefinite, and it is not.")
+        return cls(mean, root)
+
+    @property
+    def covariance(self) -> Array:
+        return self.root.T @ self.root
+
+    def __repr__(self) -> str:
+        return f"Moments(<{len(self.mean)} features>)"
+
+
+def class_moments(
+    X: Rows, labels: Array, weights: Array, transform: Callable[[Matrix], Array], width: int
+) -> list[Moments]:
+    """Of ``transform(X)`` for the labels 0, 1, ..., with the total weight as the divisor."""
+    rows, classes = X.shape[0], int(labels.max()) + 1
+    what, order = f"The MPM on {rows:,} rows of {width:,} features", min(rows, width)
+    remedy = "Select fewer features, or give a kernel and a rank."
+    if order > LARGEST_ORDER:
+        raise TooLargeError(f"{what} is past the limit of {LARGEST_ORDER:,} for both. {remedy}")
+    require_memory(8 * (16 + 3 * classes * (rows >= width)) * order * width, what, remedy)
+    if rows < width:
+        Z = transform(X[:])
+        parts = (_centred(Z[labels == c], weights[labels == c]) for c in range(classes))
+        return [Moments(mean, root) for mean, root in parts]
+    on_block = partial(_summarise, transform)
+    found = fold_blocks(on_block, _merge_all, X, labels, weights, width=min(width, _WIDEST_BLOCK))
+    return [Moments(found[c].mean, _root(found[c].covariance)) for c in range(classes)]
+
+
+def mixture(parts: Sequence[Moments], weights: Array) -> Moments:
+    """The moments of several classes taken as one."""
+    mean, between = _centred(np.array([part.mean for part in parts]), weights)
+    shares = weights / weights.sum()
+    root = np.vstack([between, *(np.sqrt(s) * p.root for s, p in zip(shares, parts, strict=True))])
+    return Moments(mean, _root(root.T @ root) if len(root) > len(mean) else root)
+
+
+class _Summary(NamedTuple):
+    weight: float
+    mean: Array
+    covariance: Array
+
+
+def _summarise(
+    transform: Callable[[Matrix], Array], block: Matrix, labels: Array, weights: Array
+) -> dict[int, _Summary]:
+    Z, counted, summaries = dense(transform(block)), weights > 0, {}
+    for label in np.flatnonzero(np.bincount(labels, weights)):
+        members = np.flatnonzero((labels == label) & counted)
+        mean, root = _centred(Z.take(members, axis=0), weights[members])
+        summaries[int(label)] = _Summary(weights[members].sum(), mean, root.T @ root)
+    return summaries
+
+
+def _centred(rows: Array, weights: Array) -> tuple[Array, Array]:
+    """The mean, and a root of the covariance, which overwrites ``rows``."""
+    shares = weights / weights.sum()
+    # Measuring from a row leaves a constant column exactly zero.
+    origin = rows[shares.argmax()].copy()
+    rows -= origin
+    offset = shares @ rows
+    rows -= offset
+    rows *= np.sqrt(shares)[:, None]
+    return origin + offset, rows
+
+
+def _merge_all(parts: Iterator[dict[int, _Summary]]) -> dict[int, _Summary]:
+    return reduce(
+        lambda a, b: a | b | {label: _merge(a[label], b[label]) for label in a.keys() & b}, parts
+    )
+
+
+def _merge(a: _Summary, b: _Summary) -> _Summary:
+    """Pairwise updating, which never subtracts two large second moments."""
+    total, step = a.weight + b.weight, b.mean - a.mean
+    p, q = a.weight / total, b.weight / total
+    covariance = p * a.covariance + q * b.covariance + np.outer(p * q * step, step)
+    return _Summary(total, a.mean + q * step, covariance)
+
+
+def _root(covariance: Array) -> Array:
+    """Pivoted Cholesky factorisation of the correlations, so that units don't decide the rank."""
+    sizes = np.sqrt(np.abs(covariance.diagonal()))
+    units = np.where(sizes > 0, sizes, 1)
+    factor, pivots, rank, _ = lapack.dpstrf(covariance / units / units[:, None], _SMALLEST_PIVOT)
+    if not rank:
+        return np.zeros((1, len(sizes)))
+    return np.triu(factor[:rank])[:, np.argsort(pivots)] * sizes
