@@ -19,7 +19,12 @@ from convexadapt.estimators.reweighted import sample_weight_keyword
 from convexadapt.estimators.solving import solve_as_set
 from convexadapt.estimators.weighter import RatioWeighter, unwrapped
 from convexadapt.methods.logistic_ratio.joint import JointFeatures
-from convexadapt.methods.logistic_ratio.selection import best_C, cross_validate, stratified_folds
+from convexadapt.methods.logistic_ratio.selection import (
+    best_C,
+    cross_validate,
+    rough_start,
+    stratified_folds,
+)
 from convexadapt.methods.risk.labels import as_labels
 from convexadapt.methods.risk.program import WeightedRiskProgram
 
@@ -156,17 +161,19 @@ class LogisticRatio(RatioWeighter):
                 X[rows], is_target[rows], C=C, sample_weight=weights[rows], kernel=kernel, rank=rank
             )
 
+        sides = [((is_target == side) & (weights > 0)).astype(float) for side in (False, True)]
+        rows = np.concatenate([sample_indices(len(s), MOST_VALIDATION_ROWS, s) for s in sides])
         grid = None if self.C is None else as_grid(self.C, "C")
         if grid is not None and len(grid) == 1:
             self.C_ = float(grid[0])
         else:
             folds = self._folds(is_target, weights, "Give a single C.")
-            sides = [((is_target == side) & (weights > 0)).astype(float) for side in (False, True)]
-            rows = np.concatenate([sample_indices(len(s), MOST_VALIDATION_ROWS, s) for s in sides])
             self.cv_results_ = cross_validate(program_on(rows, 1.0), grid, folds)
             self.C_ = best_C(self.cv_results_)
-        program = program_on(slice(None), self.C_)
-        self.solution_ = solve_as_set(self, program)
+        program, start = program_on(slice(None), self.C_), None
+        if kernel.form == "linear" and len(weights) > 4 * len(rows):
+            start = rough_start(program, rows)
+        self.solution_ = solve_as_set(self, program, start)
         self._predictor = program.predictor(self.solution_)
         return self.solution_["scores"][:, 0]
 

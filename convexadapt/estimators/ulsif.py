@@ -1,4 +1,4 @@
-"""Unconstrained least-squares importance fitting as an estimator."""
+"""Least-squares importance fitting as an estimator."""
 
 from typing import Any
 
@@ -29,8 +29,8 @@ class ULSIF(RatioWeighter):
         centers: How many target rows to draw as centres, or the centres in the columns of ``X``.
         relative: The target's share in the denominator. The ratio is then at most its inverse, so
             the weights are steadier and correct only part of the shift.
-        nonnegative: Constrain the coefficients, as LSIF does. Otherwise they are fitted freely
-            and then clipped at zero.
+        nonnegative: Constrain the coefficients, as LSIF does. ``False`` is the paper's uLSIF: they
+            are fitted freely and then clipped at zero, which corrects much less of a shift.
 
     Attributes:
         solution_: The program's solution, before clipping and scaling.
@@ -47,7 +47,7 @@ class ULSIF(RatioWeighter):
         ridge: Any = None,
         centers: Any = 100,
         relative: float = 0.0,
-        nonnegative: bool = False,
+        nonnegative: bool = True,
         standardize: bool = True,
         power: float = 1.0,
         clip: float | None = None,

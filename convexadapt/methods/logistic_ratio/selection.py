@@ -7,7 +7,7 @@ from scipy import sparse
 
 from convexadapt.core.paths import Run
 from convexadapt.core.progress import track
-from convexadapt.core.types import Array
+from convexadapt.core.types import Array, Point
 from convexadapt.methods.risk.certificate import Risk
 from convexadapt.methods.risk.program import WeightedRiskProgram
 from convexadapt.methods.risk.structured import solve_by_newton
@@ -67,6 +67,15 @@ def best_C(scores: list[RegulariserScore]) -> float:
     """The best C, or the smallest if that is within a standard error: noise gives even weights."""
     first, best = scores[0], min(scores, key=lambda score: score.loss)
     return first.C if first.loss - first.error <= best.loss else best.C
+
+
+def rough_start(program: WeightedRiskProgram, rows: Array) -> Point:
+    """The linear model fitted on ``rows``, with each sample's weight made up to its whole."""
+    design, loss = program._risk.design, program._risk.loss
+    y, costs = loss.y[rows], loss.costs[rows]
+    costs = costs * (np.bincount(loss.y, loss.costs) / np.bincount(y, costs))[y]
+    risk = Risk(replace(design, features=design.features[rows]), replace(loss, y=y, costs=costs))
+    return program._unpack(solve_by_newton(risk, Run(FOLD_TOL))[0])
 
 
 def _total_variance(program: WeightedRiskProgram) -> float:
