@@ -1,0 +1,10 @@
+from .estimators.discrepancy import L2Discrepancy as L2Discrepancy
+from .estimators.discrepancy import ZeroOneDiscrepancy as ZeroOneDiscrepancy
+from .methods.discrepancy_01.hypotheses import ClassifierPool as ClassifierPool
+from .methods.discrepancy_01.hypotheses import HalfPlanes as HalfPlanes
+from .methods.discrepancy_01.hypotheses import PredictionPool as PredictionPool
+from .methods.discrepancy_01.hypotheses import RandomHalfSpaces as RandomHalfSpaces
+from .methods.discrepancy_01.hypotheses import Stumps as Stumps
+from .methods.discrepancy_01.hypotheses import Thresholds as Thresholds
+from .methods.discrepancy_01.program import ZeroOneDiscrepancyProgram as ZeroOneDiscrepancyProgram
+from .methods.discrepancy_l2.program import L2DiscrepancyProgram as L2DiscrepancyProgram

@@ -1,0 +1,1 @@
+"""What the discrepancy programs share: the objective, its bound, and an interior-point method."""

@@ -1,0 +1,1 @@
+"""Discrepancy minimisation for the 0/1 loss."""

@@ -1,0 +1,1 @@
+"""Discrepancy minimisation for the squared loss."""
