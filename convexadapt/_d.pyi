@@ -1,3 +1,6 @@
+from .estimators.nash import NashClassifier as NashClassifier
+from .estimators.stackelberg import StackelbergClassifier as StackelbergClassifier
+from .estimators.stackelberg_regressor import StackelbergRegressor as StackelbergRegressor
 from .methods.least_squares_stackelberg.program import (
     LeastSquaresStackelbergProgram as LeastSquaresStackelbergProgram,
 )

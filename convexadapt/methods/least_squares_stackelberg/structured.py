@@ -35,7 +35,7 @@ class Spectrum:
         if L.shape[1] == len(values):
             return cls(values, axes, pull)
         # One null vector stands for them all: the one that leads furthest from the pole.
-        null = np.random.default_rng(0).normal(size=L.shape[1]) * 1e-6
+        null = 1e-6 * np.random.default_rng(0).standard_normal(len(axes))
         null[-1] = 1
         for _ in range(2):
             null -= axes @ (null @ axes)
@@ -79,7 +79,7 @@ def best_of(sphere: Sphere, points: list[Array], slack: float) -> Array:
 
 def away_from_pole(sphere: Sphere, r: Array, slack: float) -> Array:
     """``r``, or if it is all but the pole, a point further off at most ``slack`` dearer."""
-    distance = np.linalg.norm(r[:-1])
+    distance = float(np.linalg.norm(r[:-1]))
     if r[-1] < 0 or distance > 1e-6:
         return r
     direction = r[:-1] / distance if distance > 1e-100 else np.eye(1, len(r) - 1)[0]
@@ -105,7 +105,7 @@ def solve_by_krylov(sphere: Sphere, run: Run, scale: float, start: Array | None 
     last_step = np.zeros_like(r)
     for _ in range(MOST_RESTARTS):
         residual = sphere.residual(r)
-        cost, gradient = residual @ residual, sphere.transpose_times(residual)
+        cost, gradient = float(residual @ residual), sphere.transpose_times(residual)
         if run.finished(cost, max(sphere.ball_bound(residual), 0), scale):
             break
         tangent = gradient - (gradient @ r) * r

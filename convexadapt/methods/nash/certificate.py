@@ -42,7 +42,7 @@ class Players:
 
     def adversary_response(self, theta: Array) -> Response:
         w = theta[:-1]
-        return respond(self.loss, self.strength, self.X @ w + theta[-1], w @ w)
+        return respond(self.loss, self.strength, self.X @ w + theta[-1], float(w @ w))
 
     def adversary_cost(self, theta: Array, tau: Array) -> float:
         w = theta[:-1]

@@ -117,12 +117,16 @@ class PredictionGame(Program):
 def as_signs(y: Any, rows: int) -> Array:
     """+1 for the greater of two labels, and -1 for the other."""
     classes, codes = number_classes(as_class_labels(y, rows))
+    require_two_classes(classes)
+    return as_array(2 * codes - 1, "y")
+
+
+def require_two_classes(classes: Array) -> None:
     if len(classes) > 2:
         raise InputError(
             f"Only binary classification is supported, and y has {len(classes)} classes. Merge "
             "them into the class that the adversary wants and the rest."
         )
-    return as_array(2 * codes - 1, "y")
 
 
 def as_stakes(values: Any, rows: int) -> Array:

@@ -24,7 +24,7 @@ class Leader:
 
     def response(self, theta: Array) -> Response:
         w = theta[:-1]
-        return respond(self.adversary, self.strength, self.X @ w + theta[-1], w @ w)
+        return respond(self.adversary, self.strength, self.X @ w + theta[-1], float(w @ w))
 
     def cost(self, theta: Array) -> float:
         losses = self.loss.value(self.y * self.response(theta).scores)

@@ -287,8 +287,7 @@ class StackelbergProgram(PredictionGame):
             self.shares,
             LOSSES[self.loss],
             self.rho_learner,
-            Logistic() if self.adversary_loss == "logistic" else None,
-            self.strength * (self.y if self.adversary_loss == "worst_case" else 1),
+            *follower(self.adversary_loss, self.strength, self.y),
         )
 
     @cached_property
@@ -309,3 +308,9 @@ class StackelbergProgram(PredictionGame):
     def _quadratic(self) -> QuadraticGame | None:
         applies = self.loss == "squared" and self.case == "relaxed"
         return QuadraticGame.of(self._leader) if applies else None
+
+
+def follower(adversary_loss: str, strength: Array, y: Array) -> tuple[Loss | None, Array]:
+    """The adversary's loss, ``None`` if linear, and its strength, negative to raise a score."""
+    name = as_choice(adversary_loss, "adversary_loss", ADVERSARY_LOSSES)
+    return Logistic() if name == "logistic" else None, strength * (y if name == "worst_case" else 1)
