@@ -55,7 +55,7 @@ class NystromFeatures:
         rank = min(rank, rows)
         require_memory(16 * rows * rank, f"A kernel of rank {rank:,}", "Lower the rank.")
         columns, rng = kernel.against(candidates), np.random.default_rng(0)
-        residual = _diagonal(kernel, candidates)
+        residual = kernel_diagonal(kernel, candidates)
         largest = residual.max()
         factor = np.zeros((rank, rows))
         chosen: list[int] = []
@@ -103,7 +103,7 @@ def nystrom_features(
     return NystromFeatures.fit(kernel, candidates, rank)
 
 
-def _diagonal(kernel: Kernel, X: Matrix) -> Array:
+def kernel_diagonal(kernel: Kernel, X: Matrix) -> Array:
     if kernel.form in ("rbf", "laplacian"):
         return np.ones(X.shape[0])
     blocks = (X[start : start + 64] for start in range(0, X.shape[0], 64))
