@@ -1,6 +1,9 @@
+from .diagnostics.robustness import RobustnessCurve as RobustnessCurve
+from .diagnostics.robustness import robustness_curve as robustness_curve
 from .estimators.invariant_svm import InvariantSVC as InvariantSVC
 from .estimators.invariant_svm import VirtualSVC as VirtualSVC
 from .estimators.mpm import MPMClassifier as MPMClassifier
+from .estimators.structured_svm import StructuredSVC as StructuredSVC
 from .methods.invariant_svm.images import ImageRotations as ImageRotations
 from .methods.invariant_svm.images import ImageScalings as ImageScalings
 from .methods.invariant_svm.images import ImageShifts as ImageShifts
@@ -11,3 +14,7 @@ from .methods.invariant_svm.invariances import NormBall as NormBall
 from .methods.invariant_svm.program import InvariantSVMProgram as InvariantSVMProgram
 from .methods.mpm.moments import Moments as Moments
 from .methods.mpm.program import MPMProgram as MPMProgram
+from .methods.structured_svm.labelling import LinearChain as LinearChain
+from .methods.structured_svm.labelling import MultiClass as MultiClass
+from .methods.structured_svm.program import StructuredSVMProgram as StructuredSVMProgram
+from .methods.structured_svm.structure import Structure as Structure

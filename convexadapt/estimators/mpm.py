@@ -88,9 +88,11 @@ class MPMClassifier(RobustClassifier):
         self.rho_, self.alpha_ = rho, alphas.item() if binary else alphas
         self.program_: Any = programs[0] if binary else programs
         self.solution_: Any = solutions[0] if binary else solutions
-        self.intercept_ = np.array([solution["intercept"] for solution in solutions])
+        # Scores of different machines are compared in standard deviations.
+        units = np.array([1 if binary else max(s.objective, _SUSPECT_OBJECTIVE) for s in solutions])
+        self.intercept_ = np.array([solution["intercept"] for solution in solutions]) / units
         self._features = classes.features
-        self._weights = np.array([solution["coef"] for solution in solutions])
+        self._weights = np.array([solution["coef"] for solution in solutions]) / units[:, None]
         return self
 
 

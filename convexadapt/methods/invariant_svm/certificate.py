@@ -30,7 +30,7 @@ class DualPoint:
     w: Array
 
     def bound(self, tilt: Array | float = 0.0) -> float:
-        """The bound for the objective plus ``tilt @ w``, at the best multiple of ``a`` up to one."""
+        """The bound for the objective plus ``tilt @ w``, at the best multiple (<= 1) of ``a``."""
         slope, square = self.gain + np.sum(tilt * self.w), np.sum(self.w**2)
         t = 0.0 if slope <= 0 else 1.0 if slope >= square else slope / square
         return float(t * self.gain - np.sum((t * self.w - tilt) ** 2) / 2)

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -41,9 +42,7 @@ class ImageMovements(FiniteInvariance):
             )
         if sparse.issparse(X) and self.background:
             raise InputError("Sparse images need background=0. Pass a dense array instead.")
-        centre = (np.array(self.shape[:2]) - 1) / 2
-        pixels = np.indices(self.shape[:2]).reshape(2, -1).T - centre
-        maps = [self._interpolation(origins + centre) for origins in self._origins(pixels)]
+        maps = _maps(self)
         if not self.background:
             return [X @ matrix for matrix in maps]
         return [(X - self.background) @ matrix + self.background for matrix in maps]
@@ -114,6 +113,13 @@ class ImageScalings(ImageMovements):
 
     def _origins(self, pixels: Array) -> list[Array]:
         return [pixels / self.factor**power for power in _either_way(self.steps)]
+
+
+@lru_cache(maxsize=8)
+def _maps(movements: ImageMovements) -> list[Matrix]:
+    centre = (np.array(movements.shape[:2]) - 1) / 2
+    pixels = np.indices(movements.shape[:2]).reshape(2, -1).T - centre
+    return [movements._interpolation(origins + centre) for origins in movements._origins(pixels)]
 
 
 def _either_way(steps: int) -> Array:

@@ -94,7 +94,7 @@ class FiniteTransforms(FiniteInvariance):
         for number, member in enumerate(self.transforms):
             if not (callable(member) or isinstance(member, FiniteInvariance)):
                 raise InputError(
-                    f"transforms[{number}] must be a function or a finite invariance, not {member!r}."
+                    f"transforms[{number}] must be a function or a finite invariance: {member!r}."
                 )
             if isinstance(member, FiniteInvariance) and member.classes is not None:
                 raise InputError(f"Move classes= from transforms[{number}] to FiniteTransforms.")

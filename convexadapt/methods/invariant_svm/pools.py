@@ -132,7 +132,7 @@ class SearchedPool(Pool):
 def close_gap(
     pool: Pool, w: Array, improve: Callable[[Array, float], Array], run: Run
 ) -> tuple[Array, Duals]:
-    """Renew the pool and ``improve`` on it in turn. Returns the best point and the best bound's duals."""
+    """Renew the pool and ``improve`` on it in turn. Returns the best point and duals."""
     costs = pool.search.costs
     duals: Duals = {}
     best, objective, bound, stalled = w, np.inf, 0.0, 0

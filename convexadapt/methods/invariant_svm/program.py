@@ -49,8 +49,8 @@ class InvariantSVMProgram(Program):
         subject to  (W[y_i] - W[y]) . T(x_i) >= 1 - xi_i   for every T and y != y_i,   xi >= 0
 
     Multipliers ``a >= 0`` that sum to at most ``C`` for each example give the bound
-    ``sum(a) - ||sum a psi||^2 / 2``, where ``psi`` are the constraints' normal vectors. The scale is
-    the objective. The entries are ``coef``, with a row for each of ``classes``, and ``intercept``.
+    ``sum(a) - ||sum a psi||^2 / 2``, where ``psi`` are the constraints' normal vectors. The scale
+    is the objective. The entries are ``coef``, a row for each of ``classes``, and ``intercept``.
 
     Args:
         X: The rows: an array or a CSR matrix.

@@ -30,9 +30,6 @@ from convexadapt.methods.invariant_svm.projections import (
 
 MOST_NEWTON_STEPS = 30
 GROWTH = 3.0
-FIRST = 1.0
-ETA = 1.0
-TAU = 1.0
 
 
 def solve_by_proximal_steps(pool: Pool, w: Array, run: Run) -> tuple[Array, Duals]:
@@ -51,15 +48,14 @@ class _Stepper:
         pool = self.pool
         self.sigma = self.sigma or self._first_sigma()
         used = pool.a[pool.a > 0]
-        tau = TAU * self.sigma / (used.mean() if len(used) else self.sigma)
+        tau = self.sigma / used.mean() if len(used) else 1.0
         step = _Step(pool.margins, pool.search.costs, pool.a, pool.moves, self.sigma, tau)
         state, steps = step.at(w), 0
         while steps < MOST_NEWTON_STEPS and not self.run.out_of_time:
             gradient = state.w - weighted(pool.margins, state.a.point, state.moved).w
             # Half its square is the gap of the step's own problem.
-            if steps and gradient @ gradient / 2 <= max(
-                ETA * state.distance, 1e-3 * self.run.tol * objective
-            ):
+            enough = max(state.distance, 1e-3 * self.run.tol * objective)
+            if steps and gradient @ gradient / 2 <= enough:
                 break
             direction = -self.newton.solve(step.curvature(state), gradient)
             state, steps = step.line_search(state, direction, gradient @ direction), steps + 1
@@ -74,7 +70,7 @@ class _Stepper:
         """A step that moves a margin by about one, or a multiplier across its range."""
         normals = self.pool.margins.normals
         square = normals.column_squares(np.ones(normals.shape[0])).sum() / normals.shape[0]
-        return FIRST / max(square, 1 / self.pool.search.costs.max())
+        return 1 / max(square, 1 / self.pool.search.costs.max())
 
 
 @dataclass(frozen=True, eq=False)

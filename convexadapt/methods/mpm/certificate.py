@@ -11,7 +11,6 @@ from convexadapt.methods.mpm.contrast import Contrast
 from convexadapt.methods.mpm.structured import Pencil
 
 _ROOM_FOR_ROUNDING = 1e-8
-_LARGEST_LEFTOVER = 1e-4
 
 
 def bound(pencil: Pencil) -> float:
@@ -38,7 +37,8 @@ def gauge(contrast: Contrast, basis: Array, target: Array, u: Array, v: Array) -
     step = basis @ ((target - contrast.combine(u, v)) @ basis)
     u, v = u + contrast.positive.times(step), v + contrast.negative.times(step)
     leftover = target - contrast.combine(u, v)
-    # What remains must be rounding, or lie along combinations of features that count as constant.
-    if (np.abs(leftover) > _LARGEST_LEFTOVER * contrast.sizes).any():
+    # The basis leaves out combinations of features that count as constant. Only rounding may
+    # remain along those, or one of them might separate the classes.
+    if (np.abs(leftover) > contrast.rounding * contrast.sizes).any():
         return np.inf
     return float(max(np.linalg.norm(u), np.linalg.norm(v)) + np.linalg.norm(leftover @ basis))

@@ -41,6 +41,8 @@ class Contrast:
     negative: Spread
     delta: Array
     sizes: Array
+    #: The error that rounding can leave in ``delta``, relative to ``sizes``.
+    rounding: float
 
     @classmethod
     def of(cls, positive: Moments, negative: Moments, rho: float) -> "Contrast":
@@ -56,7 +58,9 @@ class Contrast:
         varies = np.hypot(deviations, delta) > noise
         delta = delta * varies
         sizes = np.sqrt(varies * deviations**2 + delta**2 + 2 * rho)
-        return cls(Spread(roots[0] * varies, rho), Spread(roots[1] * varies, rho), delta, sizes)
+        rounding = max(1e-12, np.max(noise[varies] / sizes[varies]))
+        spreads = Spread(roots[0] * varies, rho), Spread(roots[1] * varies, rho)
+        return cls(*spreads, delta, sizes, rounding)
 
     @property
     def per_size(self) -> Array:

@@ -1,9 +1,12 @@
-"""The mean and covariance of each class, from one pass over blocks of rows."""
+"""The mean and covariance of each class, from one pass over blocks of rows.
+
+Nearly collinear features take a second pass, by QR factorisation, which squares nothing.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.linalg import lapack
@@ -12,9 +15,11 @@ from convexadapt.core.blocks import fold_blocks
 from convexadapt.core.errors import InputError, TooLargeError
 from convexadapt.core.memory import require_memory
 from convexadapt.core.types import Array, Matrix, Rows
-from convexadapt.core.validation import as_array, dense
+from convexadapt.core.validation import as_array
 
 LARGEST_ORDER = 10_000
+#: Below this relative variance, a covariance matrix has lost half its digits.
+SAFE_TO_SQUARE = 1e-8
 _SMALLEST_PIVOT = 1e-14
 _FLOAT32_NOISE = 1e-5
 # Wider blocks would have too few rows to pay for merging their covariances.
@@ -63,14 +68,21 @@ def class_moments(
     remedy = "Select fewer features, or give a kernel and a rank."
     if order > LARGEST_ORDER:
         raise TooLargeError(f"{what} is past the limit of {LARGEST_ORDER:,} for both. {remedy}")
-    require_memory(8 * (16 + 3 * classes * (rows >= width)) * order * width, what, remedy)
-    if rows < width:
+    require_memory(8 * (16 + 3 * classes * (rows > 2 * width)) * order * width, what, remedy)
+    if rows <= 2 * width:
         Z = transform(X[:])
         parts = (_centred(Z[labels == c], weights[labels == c]) for c in range(classes))
         return [Moments(mean, root) for mean, root in parts]
-    on_block = partial(_summarise, transform)
-    found = fold_blocks(on_block, _merge_all, X, labels, weights, width=min(width, _WIDEST_BLOCK))
-    return [Moments(found[c].mean, _root(found[c].covariance)) for c in range(classes)]
+
+    def summaries(kind: type[Summary]) -> list[Summary]:
+        on_block = partial(_summarise, kind, transform)
+        found = fold_blocks(on_block, _merge, X, labels, weights, width=min(width, _WIDEST_BLOCK))
+        return [found[label] for label in range(classes)]
+
+    quick = summaries(_Squared)
+    if all(_is_safe(part.covariance) for part in quick):
+        return [Moments(part.mean, _root(part.covariance)) for part in quick]
+    return [Moments(part.mean, part.root) for part in summaries(_Factored)]
 
 
 def mixture(parts: Sequence[Moments], weights: Array) -> Moments:
@@ -78,24 +90,62 @@ def mixture(parts: Sequence[Moments], weights: Array) -> Moments:
     mean, between = _centred(np.array([part.mean for part in parts]), weights)
     shares = weights / weights.sum()
     root = np.vstack([between, *(np.sqrt(s) * p.root for s, p in zip(shares, parts, strict=True))])
-    return Moments(mean, _root(root.T @ root) if len(root) > len(mean) else root)
+    return Moments(mean, _shortened(root))
 
 
-class _Summary(NamedTuple):
+class _Squared(NamedTuple):
     weight: float
     mean: Array
     covariance: Array
 
+    @classmethod
+    def of(cls, weight: float, mean: Array, root: Array) -> "_Squared":
+        return cls(weight, mean, root.T @ root)
+
+    def merged(self, other: "_Squared") -> "_Squared":
+        """Pairwise updating, which never subtracts two large second moments."""
+        total, step = self.weight + other.weight, other.mean - self.mean
+        p, q = self.weight / total, other.weight / total
+        covariance = p * self.covariance + q * other.covariance + np.outer(p * q * step, step)
+        return _Squared(total, self.mean + q * step, covariance)
+
+
+class _Factored(NamedTuple):
+    weight: float
+    mean: Array
+    root: Array
+
+    @classmethod
+    def of(cls, weight: float, mean: Array, root: Array) -> "_Factored":
+        return cls(weight, mean, _shortened(root))
+
+    def merged(self, other: "_Factored") -> "_Factored":
+        total, step = self.weight + other.weight, other.mean - self.mean
+        p, q = np.sqrt(self.weight / total), np.sqrt(other.weight / total)
+        root = np.vstack([p * self.root, q * other.root, p * q * step])
+        return self.of(total, self.mean + q**2 * step, root)
+
+
+Summary = TypeVar("Summary", _Squared, _Factored)
+
 
 def _summarise(
-    transform: Callable[[Matrix], Array], block: Matrix, labels: Array, weights: Array
-) -> dict[int, _Summary]:
-    Z, counted, summaries = dense(transform(block)), weights > 0, {}
+    kind: type[Summary],
+    transform: Callable[[Matrix], Array],
+    block: Matrix,
+    labels: Array,
+    weights: Array,
+) -> dict[int, Summary]:
+    Z, counted, summaries = transform(block), weights > 0, {}
     for label in np.flatnonzero(np.bincount(labels, weights)):
         members = np.flatnonzero((labels == label) & counted)
         mean, root = _centred(Z.take(members, axis=0), weights[members])
-        summaries[int(label)] = _Summary(weights[members].sum(), mean, root.T @ root)
+        summaries[int(label)] = kind.of(weights[members].sum(), mean, root)
     return summaries
+
+
+def _merge(parts: Iterator[dict[int, Summary]]) -> dict[int, Summary]:
+    return reduce(lambda a, b: a | b | {c: a[c].merged(b[c]) for c in a.keys() & b}, parts)
 
 
 def _centred(rows: Array, weights: Array) -> tuple[Array, Array]:
@@ -110,25 +160,19 @@ def _centred(rows: Array, weights: Array) -> tuple[Array, Array]:
     return origin + offset, rows
 
 
-def _merge_all(parts: Iterator[dict[int, _Summary]]) -> dict[int, _Summary]:
-    return reduce(
-        lambda a, b: a | b | {label: _merge(a[label], b[label]) for label in a.keys() & b}, parts
-    )
+def _shortened(root: Array) -> Array:
+    return np.linalg.qr(root, mode="r") if len(root) > root.shape[1] else root
 
 
-def _merge(a: _Summary, b: _Summary) -> _Summary:
-    """Pairwise updating, which never subtracts two large second moments."""
-    total, step = a.weight + b.weight, b.mean - a.mean
-    p, q = a.weight / total, b.weight / total
-    covariance = p * a.covariance + q * b.covariance + np.outer(p * q * step, step)
-    return _Summary(total, a.mean + q * step, covariance)
+def _is_safe(covariance: Array) -> bool:
+    return len(_root(covariance, SAFE_TO_SQUARE)) >= np.count_nonzero(covariance.diagonal())
 
 
-def _root(covariance: Array) -> Array:
+def _root(covariance: Array, smallest_pivot: float = _SMALLEST_PIVOT) -> Array:
     """Pivoted Cholesky factorisation of the correlations, so that units don't decide the rank."""
     sizes = np.sqrt(np.abs(covariance.diagonal()))
     units = np.where(sizes > 0, sizes, 1)
-    factor, pivots, rank, _ = lapack.dpstrf(covariance / units / units[:, None], _SMALLEST_PIVOT)
+    factor, pivots, rank, _ = lapack.dpstrf(covariance / units / units[:, None], smallest_pivot)
     if not rank:
         return np.zeros((1, len(sizes)))
     return np.triu(factor[:rank])[:, np.argsort(pivots)] * sizes

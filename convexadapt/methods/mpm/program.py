@@ -21,7 +21,7 @@ from convexadapt.methods.mpm import certificate
 from convexadapt.methods.mpm.classes import Classes
 from convexadapt.methods.mpm.contrast import Contrast, Spread
 from convexadapt.methods.mpm.moments import Moments
-from convexadapt.methods.mpm.structured import SMALLEST_SPREAD, SMALLEST_VARIANCE, Pencil
+from convexadapt.methods.mpm.structured import SMALLEST_DEVIATION, SMALLEST_SPREAD, Pencil
 from convexadapt.methods.mpm.worst_case import Distribution, least_accuracy, worst_distribution
 from convexadapt.numerics.class_labels import as_class_labels
 from convexadapt.numerics.spanning_features import describe_features
@@ -171,7 +171,7 @@ class MPMProgram(Program):
             len(contrast.delta), len(contrast.positive.root) + len(contrast.negative.root)
         ):
             scope += (
-                f"; directions of relative variance below {SMALLEST_VARIANCE:g} count as constant"
+                f"; directions of relative deviation below {SMALLEST_DEVIATION:g} count as constant"
             )
         return scope
 

@@ -12,9 +12,10 @@ from scipy import linalg, optimize
 
 from convexadapt.core.types import Array
 from convexadapt.methods.mpm.contrast import Contrast
+from convexadapt.methods.mpm.moments import SAFE_TO_SQUARE
 
-#: A combination of features with less variance than this, relative to the largest, is constant.
-SMALLEST_VARIANCE = 1e-13
+#: A combination of features with less deviation than this, relative to the largest, is constant.
+SMALLEST_DEVIATION = 1e-9
 #: A class with less spread than this, relative to the distance between the means, has none.
 SMALLEST_SPREAD = 1e-7
 _LOG_RATIO_LIMIT = 23.0
@@ -37,7 +38,7 @@ class Pencil:
     @classmethod
     def of(cls, contrast: Contrast, tilt: Array | None = None) -> "Pencil":
         spreads, basis = (contrast.positive, contrast.negative), _varying(contrast, tilt)
-        # The first whitening was of squares, so this one also mends its rounding.
+        # Only along the difference of the means is this not white already.
         basis = basis @ np.linalg.eigh(sum(spread.gram(basis) for spread in spreads))[1]
         within = np.hypot(*(np.linalg.norm(spread.times(basis), axis=0) for spread in spreads))
         kept = within > SMALLEST_SPREAD
@@ -92,21 +93,25 @@ class Pencil:
 
 def _varying(contrast: Contrast, tilt: Array | None) -> Array:
     """A basis of the directions that matter, orthonormal for ``S+ + S- + delta delta'``."""
-    positive, negative, delta = contrast.positive, contrast.negative, contrast.delta
-    rows = np.vstack([positive.root, negative.root, delta])
-    ridge, units = 2 * positive.rho, contrast.per_size
-    if len(rows) + 1 >= len(delta):
-        scaled = rows * units
+    rows = np.vstack([contrast.positive.root, contrast.negative.root, contrast.delta])
+    ridge, units = 2 * contrast.positive.rho, contrast.per_size
+    if not ridge or len(rows) + 1 >= rows.shape[1]:
+        return _whitening(rows, ridge, units)
+    # The answer lies in the span of the rows and of any linear cost.
+    frame = linalg.qr((rows if tilt is None else np.vstack([rows, tilt])).T, mode="economic")[0]
+    rows = rows @ frame
+    return frame @ _whitening(rows, ridge, 1 / np.sqrt(np.sum(rows**2, axis=0) + ridge))
+
+
+def _whitening(rows: Array, ridge: float, units: Array) -> Array:
+    """Of ``rows.T @ rows + ridge I``, whose rank is judged with each column times its unit."""
+    scaled = rows * units
+    if ridge or len(rows) >= len(units):
         values, vectors = np.linalg.eigh(scaled.T @ scaled + np.diag(ridge * units**2))
-        vectors *= units[:, None]
-    else:  # the answer lies in the span of the rows, and of any linear cost
-        units = np.ones(len(delta)) if ridge else units
-        spanning = rows if tilt is None or not ridge else np.vstack([rows, tilt])
-        frame = linalg.qr((spanning * units).T, mode="economic")[0] * units[:, None]
-        scaled = rows @ frame
-        total = scaled.T @ scaled + ridge * np.eye(frame.shape[1])
-        units = 1 / np.sqrt(total.diagonal()) if ridge else np.ones(len(total))
-        values, vectors = np.linalg.eigh(total * units * units[:, None])
-        vectors = (frame * units) @ vectors
-    kept = values > SMALLEST_VARIANCE * values[-1]
-    return vectors[:, kept] / np.sqrt(values[kept])
+        if values[0] > SAFE_TO_SQUARE * values[-1]:
+            return units[:, None] * vectors / np.sqrt(values)
+    if ridge:
+        scaled = np.vstack([scaled, np.diag(np.sqrt(ridge) * units)])
+    _, values, vectors = np.linalg.svd(scaled, full_matrices=False)
+    kept = values > SMALLEST_DEVIATION * values[0]
+    return units[:, None] * vectors[kept].T / values[kept]

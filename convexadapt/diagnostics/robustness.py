@@ -1,0 +1,106 @@
+"""The accuracy of a linear classifier when every row takes its worst transformation."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from convexadapt.core.errors import InputError
+from convexadapt.core.figures import figure_of, new_axes
+from convexadapt.core.types import Array, Matrix
+from convexadapt.core.validation import as_array, as_matrix, as_weights, dense, require_width
+from convexadapt.methods.invariant_svm.classes import least_margins
+from convexadapt.methods.invariant_svm.invariances import Invariance, as_invariance
+from convexadapt.numerics.class_labels import as_class_labels
+
+
+@dataclass(frozen=True, eq=False)
+class RobustnessCurve:
+    """``table`` has the worst-case accuracy: a row for each strength, a column a classifier."""
+
+    table: pd.DataFrame
+
+    def plot(self, axes: Axes | None = None) -> Figure:
+        axes = axes or new_axes()
+        for name, accuracy in self.table.items():
+            axes.plot(self.table.index, accuracy, marker="o", markersize=4, label=str(name))
+        axes.set(xlabel="strength", ylabel="worst-case accuracy")
+        axes.grid(alpha=0.3)
+        axes.legend()
+        return figure_of(axes)
+
+
+def robustness_curve(
+    classifiers: Any,
+    X: Any,
+    y: Any,
+    invariance: Callable[[Any], Invariance],
+    strengths: Iterable[Any],
+    *,
+    sample_weight: Any = None,
+) -> RobustnessCurve:
+    """The share of rows that no transformation turns into a mistake, at each strength.
+
+    Args:
+        classifiers: A fitted classifier with ``coef_``, ``intercept_`` and ``classes_``, from any
+            library; or several, in a dictionary by name.
+        X: The rows to attack.
+        y: Their labels.
+        invariance: Maps a strength to an invariance, as ``FeatureDeletion`` and ``NormBall`` do.
+        strengths: The strengths to try.
+        sample_weight: A weight for each row in the accuracy.
+    """
+    if not (callable(invariance) and np.iterable(strengths)):
+        raise InputError(
+            "invariance must map a strength to an Invariance, and strengths must be a list: for "
+            "example, FeatureDeletion and range(10)."
+        )
+    rows, index = as_matrix(X, "X"), pd.Index(list(strengths), name="strength")
+    labels = as_class_labels(y, rows.shape[0])
+    weights = as_weights(sample_weight, "sample_weight", len(labels))
+    attacks = [as_invariance(invariance(strength)) for strength in index]
+    if not isinstance(classifiers, Mapping):
+        classifiers = {type(classifiers).__name__: classifiers}
+    table = {}
+    for name, classifier in classifiers.items():
+        coef, intercept = _class_scores(classifier, X, rows)
+        classes = np.asarray(classifier.classes_)
+        if (true := pd.Index(classes).get_indexer(labels)).min() < 0:
+            raise InputError(f"y has the label {labels[true.argmin()]}, which {name} never saw.")
+        wins_ties, table[name] = true[:, None] < np.arange(len(classes)), []
+        for attack in attacks:
+            margins = least_margins(rows, true, coef, intercept, attack, attack.applies_to(classes))
+            right = np.where(wins_ties, margins >= 0, margins > 0).all(axis=1)
+            table[name].append(np.average(right, weights=weights))
+    return RobustnessCurve(pd.DataFrame(table, index))
+
+
+def _class_scores(classifier: Any, X: Any, rows: Matrix) -> tuple[Array, Array]:
+    """Weights and an intercept for each class, checked against the classifier's own answers."""
+    name = type(classifier).__name__
+    if not all(hasattr(classifier, part) for part in ("coef_", "intercept_", "classes_")):
+        raise InputError(
+            f"{name} lacks coef_, intercept_ or classes_. The exact worst case needs a fitted "
+            "linear classifier; of a pipeline, give the last step and transformed rows."
+        )
+    coef, classes = np.atleast_2d(as_array(dense(classifier.coef_), "coef_")), classifier.classes_
+    intercept = as_array(classifier.intercept_, "intercept_") + np.zeros(len(coef))
+    require_width(rows, coef.shape[1], "X", name)
+    if len(coef) == 1:
+        coef, intercept = np.vstack([np.zeros_like(coef), coef]), np.append(0, intercept)
+    if len(coef) == len(classes):
+        scores, answers = (
+            rows @ coef.T + intercept,
+            pd.Index(classes).get_indexer(classifier.predict(X)),
+        )
+        behind = scores.max(axis=1) - scores[np.arange(len(scores)), answers]
+        if behind.max() <= 1e-5 * np.abs(scores).max():
+            return coef, intercept
+    raise InputError(
+        f"{name} does not predict the class of the highest score X @ coef_.T + intercept_. It may "
+        "vote between pairs of classes, as SVC does, or X may have its columns in another order."
+    )

@@ -1,0 +1,1 @@
+"""The SVM with invariances for structured outputs."""
