@@ -1,3 +1,13 @@
+from .diagnostics.distances import a_distance as a_distance
+from .diagnostics.distances import l1_distance as l1_distance
+from .diagnostics.distances import l2_discrepancy as l2_discrepancy
+from .diagnostics.distances import zero_one_discrepancy as zero_one_discrepancy
+from .diagnostics.guarantees import Guarantee as Guarantee
+from .diagnostics.guarantees import l1_bound as l1_bound
+from .diagnostics.guarantees import l2_discrepancy_bound as l2_discrepancy_bound
+from .diagnostics.guarantees import pointwise_loss_bound as pointwise_loss_bound
+from .diagnostics.guarantees import target_loss_bound as target_loss_bound
+from .diagnostics.guarantees import zero_one_discrepancy_bound as zero_one_discrepancy_bound
 from .estimators.discrepancy import L2Discrepancy as L2Discrepancy
 from .estimators.discrepancy import ZeroOneDiscrepancy as ZeroOneDiscrepancy
 from .methods.discrepancy_01.hypotheses import ClassifierPool as ClassifierPool

@@ -30,7 +30,7 @@ class _DiscrepancyWeighter(Weighter):
         tol = as_number(self.tol, "tol", above=0, at_most=1)
         slack = as_number(self.slack, "slack", at_least=tol, at_most=1)
         began, seconds = perf_counter(), self.time_limit
-        least = solve(program, self.solver, self.strategy, slack / 2, seconds)
+        least = solve(program, self.solver, self.strategy, 0.9 * slack, seconds)
         if seconds is not None:
             seconds = max(seconds - (perf_counter() - began), seconds / 10)
         even = program.most_even(least, slack)
@@ -58,7 +58,7 @@ class ZeroOneDiscrepancy(_DiscrepancyWeighter):
         hypotheses_: The class used.
         discrepancy_: The discrepancy at the weights, before any flattening or clipping.
         unweighted_discrepancy_: The discrepancy at uniform weights.
-        least_discrepancy_: A lower bound for any weights, tight to half of the slack.
+        least_discrepancy_: A lower bound for any weights, tight to within the slack.
     """
 
     def __init__(
@@ -126,7 +126,7 @@ class L2Discrepancy(_DiscrepancyWeighter):
             kernel was used.
         discrepancy_: The program's ``t`` at the weights, before any flattening or clipping.
         unweighted_discrepancy_: The same at uniform weights.
-        least_discrepancy_: A lower bound for any weights, tight to half of the slack.
+        least_discrepancy_: A lower bound for any weights, tight to within the slack.
         gamma_: The gamma used, on the standardised features.
         rank_: The rank used, or ``None``.
     """

@@ -23,6 +23,11 @@ MOST_PLANAR_POINTS = 200  # they have 20,000 splits, and 200 million regions
 class Hypotheses(ABC):
     """A class of classifiers whose worst region of disagreement can be found exactly."""
 
+    @property
+    def depends_on_rows(self) -> bool:
+        """Whether the samples decide which classifiers belong."""
+        return False
+
     def check(self, source: Matrix, target: Matrix) -> None:
         """Raise ``InputError`` if the class does not apply to these samples."""
         return
@@ -57,6 +62,10 @@ class Stumps(Hypotheses):
     def __post_init__(self) -> None:
         if self.max_thresholds is not None:
             self.__dict__.update(max_thresholds=as_count(self.max_thresholds, "max_thresholds"))
+
+    @property
+    def depends_on_rows(self) -> bool:
+        return self.max_thresholds is not None
 
     def on(self, source: Matrix, target: Matrix) -> Family:
         scope = "all stumps"
@@ -96,6 +105,10 @@ class RandomHalfSpaces(Hypotheses):
         self.__dict__.update(
             count=as_count(self.count, "count"), seed=as_count(self.seed, "seed", at_least=0)
         )
+
+    @property
+    def depends_on_rows(self) -> bool:
+        return True
 
     def check(self, source: Matrix, target: Matrix) -> None:
         require_searchable(self.count, source.shape[0] + target.shape[0], "Lower the count.")

@@ -116,7 +116,8 @@ class ZeroOneDiscrepancyProgram(DiscrepancyProgram):
         return min(self._gap.family.count**2 * self._n / 2, MOST_LISTED / 2)
 
     def _on_line(self) -> Candidate:
-        assert isinstance(family := self._gap.family, StumpFamily)
+        family = self._gap.family
+        assert isinstance(family, StumpFamily)
         p, pair, multiplier = match_on_line(family.levels[0], self._target_shares)
         duals = {PAIRS: pair[None], MULTIPLIERS: np.array([multiplier])}
         return Candidate({"weights": p / p.mean()}, duals)

@@ -82,9 +82,8 @@ class StumpFamily(Family):
             )
         found = list(self._searches(v, most))
         pairs, masses = worst_first(*map(np.concatenate, zip(*found, strict=True)), most)
-        for pair, mass in zip(pairs, masses, strict=True):
-            if pair[1] < 0:
-                pair[1] = self._partner(pair[0], ~pair[1], np.sign(mass) * v)
+        for i in np.flatnonzero(pairs[:, 1] < 0):
+            pairs[i, 1], masses[i] = self._partner(pairs[i, 0], ~pairs[i, 1], v, np.sign(masses[i]))
         return pairs, masses
 
     def _searches(self, v: Array, most: int) -> Iterator[tuple[Array, Array]]:
@@ -119,11 +118,15 @@ class StumpFamily(Family):
         np.cumsum(np.bincount(self.levels[j], v)[:-1], out=sums[1:])
         return sums
 
-    def _partner(self, hypothesis: int, k: int, v: Array) -> int:
-        """The stump on feature ``k`` that disagrees with ``hypothesis`` on the most mass."""
+    def _partner(self, hypothesis: int, k: int, v: Array, sign: float) -> tuple[int, float]:
+        """The stump on feature ``k`` whose region with ``hypothesis`` is worst on this side."""
         j = np.searchsorted(self.first, hypothesis, side="right") - 1
-        flipped = np.where(self.levels[j] < hypothesis - self.first[j], -v, v)
-        return self.first[k] + self._below(k, flipped).argmax()
+        inside = v * (self.levels[j] < hypothesis - self.first[j])
+        masses = inside.sum() + self._below(k, v - 2 * inside)
+        worst = np.argmax(sign * masses)
+        if sign * masses[worst] < -sign * masses[0]:  # the sweep found the constant's negation
+            worst = 0
+        return self.first[k] + worst, masses[worst]
 
     def _sweep(self, j: int, k: int) -> Sweep:
         if (sweep := self._sweeps.get((j, k))) is None:

@@ -1,0 +1,97 @@
+"""Distances between a weighted source sample and a target sample, on the data as given."""
+
+from typing import Any
+
+import numpy as np
+
+from convexadapt.core.kernels import KernelLike, resolve_kernel
+from convexadapt.core.sampling import DistinctRows, pooled
+from convexadapt.core.types import Array, Matrix
+from convexadapt.core.validation import as_count, as_number, as_samples, as_shares
+from convexadapt.methods.discrepancy_01.family import Family
+from convexadapt.methods.discrepancy_01.hypotheses import as_hypotheses
+from convexadapt.methods.discrepancy_l2.features import moment_gap
+
+
+def zero_one_discrepancy(
+    X_source: Any,
+    X_target: Any,
+    weights: Any = None,
+    *,
+    target_weight: Any = None,
+    hypotheses: Any = "stumps",
+) -> float:
+    """The largest difference, between the samples, in how often two classifiers disagree.
+
+    ``hypotheses`` is as for ``ZeroOneDiscrepancyProgram``, and is searched exactly.
+    """
+    family, signed = family_and_masses(X_source, X_target, weights, target_weight, hypotheses)
+    return family.discrepancy(signed)
+
+
+def a_distance(
+    X_source: Any,
+    X_target: Any,
+    weights: Any = None,
+    *,
+    target_weight: Any = None,
+    hypotheses: Any = "stumps",
+) -> float:
+    """``d_A``: the largest difference between the masses that the samples give a set of ``A``.
+
+    The sets are those to which a hypothesis gives one label. So thresholds give the statistic of
+    Kolmogorov and Smirnov, and a ``PredictionPool`` of indicators gives any finite ``A``. For the
+    sets where two hypotheses disagree, see ``zero_one_discrepancy``.
+    """
+    family, signed = family_and_masses(X_source, X_target, weights, target_weight, hypotheses)
+    return float(np.abs(family.masses(signed)).max())
+
+
+def l2_discrepancy(
+    X_source: Any,
+    X_target: Any,
+    weights: Any = None,
+    *,
+    target_weight: Any = None,
+    max_norm: float = 1.0,
+    kernel: KernelLike = "linear",
+    gamma: float | None = None,
+    fit_intercept: bool = False,
+    rank: int | None = None,
+) -> float:
+    """The largest difference, between the samples, in the mean squared gap of two regressors.
+
+    The regressors have norm at most ``max_norm``, so this is ``4 max_norm^2`` times the ``t`` of
+    ``L2DiscrepancyProgram``, whose options these are. With a ``rank`` it is at most the exact one.
+    """
+    source, target, p, q = _weighted_samples(X_source, X_target, weights, target_weight)
+    max_norm = as_number(max_norm, "max_norm", above=0, at_most=1e50)
+    resolved = resolve_kernel(kernel, gamma, source, target)
+    rank = None if rank is None else as_count(rank, "rank")
+    return 4 * max_norm**2 * moment_gap(resolved, rank, fit_intercept, source, target, q).norm(p)
+
+
+def l1_distance(
+    X_source: Any, X_target: Any, weights: Any = None, *, target_weight: Any = None
+) -> float:
+    """The sum over distinct rows of the difference in mass. It is 2 if no row is in both."""
+    source, target, p, q = _weighted_samples(X_source, X_target, weights, target_weight)
+    return float(np.abs(DistinctRows.of(pooled(source, target)).total(np.r_[p, -q])).sum())
+
+
+def family_and_masses(
+    X_source: Any, X_target: Any, weights: Any, target_weight: Any, hypotheses: Any
+) -> tuple[Family, Array]:
+    """The hypotheses on the pooled rows, and those rows' masses, negative in the target."""
+    source, target, p, q = _weighted_samples(X_source, X_target, weights, target_weight)
+    chosen = as_hypotheses(hypotheses, X_source, X_target)
+    chosen.check(source, target)
+    return chosen.on(source, target), np.r_[p, -q]
+
+
+def _weighted_samples(
+    X_source: Any, X_target: Any, weights: Any, target_weight: Any
+) -> tuple[Matrix, Matrix, Array, Array]:
+    source, target = as_samples(X_source, X_target)
+    p = as_shares(weights, "weights", source.shape[0])
+    return source, target, p, as_shares(target_weight, "target_weight", target.shape[0])
