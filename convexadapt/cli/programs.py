@@ -49,7 +49,11 @@ def solve(program: Path, output: Path | None, **settings: Any) -> None:
     click.echo(f"{loaded!r}\n{solution!r}")
     if output is not None:
         gap = solution.certificate.gap
-        verdict = {"status": solution.status, "objective": solution.objective, "gap": gap}
+        verdict: dict[str, Any] = {
+            "status": solution.status,
+            "objective": solution.objective,
+            "gap": gap,
+        }
         with replacing(output) as scratch:
             if output.suffix == ".npz":
                 np.savez(scratch, allow_pickle=False, **solution.entries, **verdict)

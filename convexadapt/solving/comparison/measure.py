@@ -96,6 +96,8 @@ def _solve(program: Program, solver: str, tol: float, time_limit: float) -> Row:
 
 def warm_up() -> None:
     """Pay for imports and first calls now, so that the first row is not charged for them."""
+    import sklearn.metrics  # noqa: F401  (most programs load it when they are unpickled)
+
     x = cp.Variable(2)
     for backend in DISPATCHED:
         if backend.obstacle() is None:

@@ -1,0 +1,71 @@
+"""Programs of a user's own, some of which misbehave on purpose."""
+
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import cvxpy as cp
+import numpy as np
+
+import convexadapt as ca
+from problems.data import gaussian_shift
+
+
+def small_kmm(**options):
+    return ca.KMMProgram(*gaussian_shift(40, 3), **{"ridge": 0.1, "eps": 0} | options)
+
+
+@dataclass(frozen=True)
+class Nearest(ca.Program):
+    """The non-negative point nearest to ``centre``. It has no bound."""
+
+    centre: tuple = (1.0, -2.0)
+
+    def formulate(self):
+        x = cp.Variable(len(self.centre), name="x")
+        distance = cp.sum_squares(x - np.array(self.centre))
+        return cp.Problem(cp.Minimize(distance), [(x >= 0).set_label("non-negative")])
+
+
+class BoundedNearest(Nearest):
+    def repair(self, point):
+        return {"x": np.maximum(point["x"], 0)}
+
+    def bound(self, point, duals):
+        y = np.maximum(duals.get("non-negative", np.zeros(len(self.centre))), 0)
+        return -y @ y / 4 - y @ self.centre
+
+
+@dataclass(frozen=True)
+class Formulated(ca.Program):
+    """Whatever ``build`` makes of a vector of three variables."""
+
+    build: object
+
+    def formulate(self):
+        return cp.Problem(*self.build(cp.Variable(3, name="x")))
+
+
+@dataclass(frozen=True)
+class Misbehaving(BoundedNearest):
+    """Goes wrong when its answer is checked, which only a run does."""
+
+    how: str = "hangs"
+    signal: str = ""
+
+    def repair(self, point):
+        if self.how == "hangs":
+            time.sleep(600)
+        elif self.how == "exits":
+            os._exit(9)
+        elif self.how == "raises":
+            raise RuntimeError("no luck")
+        elif self.how == "grows":
+            hoard = np.ones(80_000_000)
+            time.sleep(len(hoard) > 0 and 5)
+        elif self.how == "waits once" and not Path(self.signal).exists():
+            Path(self.signal).with_suffix(".part").write_text(str(os.getppid()))
+            Path(self.signal).with_suffix(".part").rename(self.signal)
+            time.sleep(600)
+        return super().repair(point)
