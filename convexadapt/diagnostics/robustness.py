@@ -65,7 +65,7 @@ def robustness_curve(
     attacks = [as_invariance(invariance(strength)) for strength in index]
     if not isinstance(classifiers, Mapping):
         classifiers = {type(classifiers).__name__: classifiers}
-    table = {}
+    table: dict[Any, list[float]] = {}
     for name, classifier in classifiers.items():
         coef, intercept = _class_scores(classifier, X, rows)
         classes = np.asarray(classifier.classes_)

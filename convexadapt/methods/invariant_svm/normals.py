@@ -30,11 +30,11 @@ class Normals:
     rival: Array
     codes: Array
 
-    @classmethod
-    def of(cls, matrix: Matrix) -> "Normals":
+    @staticmethod
+    def of(matrix: Matrix) -> "Normals":
         """Any matrix, in this form."""
         row = np.arange(matrix.shape[0])
-        return cls(matrix, row, np.zeros_like(row), np.ones_like(row), np.array([[1.0], [0.0]]))
+        return _Plain(matrix, row, np.zeros_like(row), np.ones_like(row), np.array([[1.0], [0.0]]))
 
     @classmethod
     def stack(cls, parts: Sequence["Normals"]) -> "Normals":
@@ -115,3 +115,13 @@ class Normals:
     @cached_property
     def _transposed(self) -> Matrix:
         return self.Z.T
+
+
+class _Plain(Normals):
+    """The matrix ``Z`` itself, whose products need no look-ups."""
+
+    def times(self, w: Array) -> Array:
+        return self.Z @ w
+
+    def transpose_times(self, a: Array) -> Array:
+        return self._transposed @ a

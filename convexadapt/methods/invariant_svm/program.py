@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -188,7 +187,7 @@ class InvariantSVMProgram(Program):
         Z = self._search.Z
         entries = Z.nnz if sparse.issparse(Z) else np.count_nonzero(Z)
         per_entry = 6 if isinstance(self.invariance, FeatureDeletion) else 2
-        return per_entry * entries * (len(self.classes) - 1)
+        return float(per_entry * entries * (len(self.classes) - 1))
 
     @property
     def solver_scaling(self) -> float:
@@ -258,7 +257,7 @@ class InvariantSVMProgram(Program):
     @cached_property
     def _search(self) -> ListedClasses:
         invariance = self._invariance
-        rest: Any = number_classes(self.y)[1], self._costs, self.fit_intercept
+        rest = number_classes(self.y)[1], self._costs, self.fit_intercept
         if not isinstance(invariance, FiniteInvariance):
             return SearchedClasses(self.X, *rest, invariance, invariance.applies_to(self.classes))
         rows, sources = self._copies()

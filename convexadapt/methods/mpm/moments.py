@@ -76,7 +76,8 @@ def class_moments(
 
     def summaries(kind: type[Summary]) -> list[Summary]:
         on_block = partial(_summarise, kind, transform)
-        found = fold_blocks(on_block, _merge, X, labels, weights, width=min(width, _WIDEST_BLOCK))
+        across = min(max(width, X.shape[1]), _WIDEST_BLOCK)
+        found = fold_blocks(on_block, _merge, X, labels, weights, width=across)
         return [found[label] for label in range(classes)]
 
     quick = summaries(_Squared)
@@ -161,11 +162,11 @@ def _centred(rows: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def _shortened(root: Array) -> Array:
-    return np.linalg.qr(root, mode="r") if len(root) > root.shape[1] else root
+    return np.asarray(np.linalg.qr(root, mode="r")) if len(root) > root.shape[1] else root
 
 
 def _is_safe(covariance: Array) -> bool:
-    return len(_root(covariance, SAFE_TO_SQUARE)) >= np.count_nonzero(covariance.diagonal())
+    return len(_root(covariance, SAFE_TO_SQUARE)) >= int(np.count_nonzero(covariance.diagonal()))
 
 
 def _root(covariance: Array, smallest_pivot: float = _SMALLEST_PIVOT) -> Array:

@@ -1,0 +1,58 @@
+"""The minimax probability machine in tables 2 and 3 of Huang, Yang, King, Lyu and Chan (2004)."""
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import GridSearchCV, ShuffleSplit, StratifiedKFold
+from sklearn.preprocessing import StandardScaler
+
+import convexadapt as ca
+from problems.labelled import uci
+from problems.papers.reproduction import Reproduction
+
+FIGURES = ["linear alpha", "linear accuracy", "Gaussian-kernel accuracy"]
+PUBLISHED = {
+    "twonorm": [80.1, 97.9, 97.9],
+    "breast_cancer_wisconsin": [84.4, 97.0, 96.9],
+    "ionosphere": [63.4, 84.8, 92.2],
+    "pima": [32.0, 76.1, 76.2],
+}
+SPLITS, SEARCH_RANK, MOST_EXACT_ROWS = 50, 60, 1000
+
+
+def twonorm(rows=7400):
+    """Unit Gaussians in 20 dimensions, with means four apart."""
+    y = np.arange(rows) % 2
+    return np.random.default_rng(0).normal(size=(rows, 20)) + 4 / np.sqrt(20) * y[:, None], y
+
+
+def tuned_kernel_machine(X, y):
+    """gamma is chosen by cross-validation on the training rows, at a low rank."""
+    model = ca.MPMClassifier(kernel="rbf", rank=SEARCH_RANK)
+    grid = {"gamma": np.array([1 / 16, 1 / 4, 1]) / X.shape[1]}
+    search = GridSearchCV(model, grid, cv=StratifiedKFold(3), refit=False)
+    search.fit(X[:MOST_EXACT_ROWS], y[:MOST_EXACT_ROWS])
+    rank = None if len(y) <= MOST_EXACT_ROWS else SEARCH_RANK
+    return model.set_params(rank=rank, **search.best_params_).fit(X, y)
+
+
+def split_figures(name, splits=SPLITS, kernel=True):
+    """In percent, a row for each random split with a tenth held out."""
+    X, y = twonorm() if name == "twonorm" else uci(name)
+    rows = []
+    for train, test in ShuffleSplit(splits, test_size=0.1, random_state=0).split(X):
+        Z = StandardScaler().fit(X[train]).transform(X)
+        models = [ca.MPMClassifier().fit(Z[train], y[train])]
+        if kernel:
+            models.append(tuned_kernel_machine(Z[train], y[train]))
+        rows.append([models[0].alpha_, *(model.score(Z[test], y[test]) for model in models)])
+    return 100 * pd.DataFrame(rows, columns=FIGURES[: 2 + kernel])
+
+
+def run(quick=False):
+    splits, tables = 3 if quick else SPLITS, {}
+    for name, published in PUBLISHED.items():
+        ours = split_figures(name, splits)
+        tables[name] = pd.DataFrame(
+            {"ours": ours.mean(), "standard error": ours.sem(), "published": published}
+        )
+    return Reproduction(f"Percent, over {splits} random 90/10 splits", pd.concat(tables))

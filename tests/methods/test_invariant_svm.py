@@ -1,0 +1,170 @@
+import tracemalloc
+from functools import partial
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.svm import LinearSVC
+
+import convexadapt as ca
+from problems.labelled import gaussian_classes
+
+X, y = gaussian_classes(24, 4, classes=3)
+X += 3 * np.eye(4)[y] + np.roll(3 * np.eye(4), 1, axis=1)[y]
+SHIFTS = ca.ImageShifts((1, 4))
+
+
+def solved(invariance=None, X=X, y=y, **options):
+    solution = ca.solve(ca.InvariantSVMProgram(X, y, invariance=invariance, **options))
+    assert (solution.status, solution.strategy) == ("optimal", "structured")
+    return solution
+
+
+def same(objective):
+    return pytest.approx(objective, rel=3e-6)
+
+
+class Scaling(ca.Invariance):
+    """A user's own search: each feature may shrink by up to a half."""
+
+    def worst_case(self, X, direction):
+        return np.where(X * direction > 0, X / 2, X)
+
+
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_no_invariance_is_crammer_and_singer(fit_intercept):
+    peer = LinearSVC(multi_class="crammer_singer", fit_intercept=fit_intercept, tol=1e-9).fit(X, y)
+    solution = solved(fit_intercept=fit_intercept)
+    np.testing.assert_allclose(solution["coef"], peer.coef_, atol=2e-3)
+    np.testing.assert_allclose(solution["intercept"], peer.intercept_, atol=2e-3)
+
+
+def test_a_ball_in_one_dimension_has_a_closed_form():
+    """The rows at 3 and -3 reach 2 and -2, so the weights differ by a half."""
+    solution = solved(ca.NormBall(1), [[-3], [3]], [0, 1])
+    np.testing.assert_allclose(solution["coef"], [[-0.25], [0.25]], atol=1e-5)
+
+
+def listing(operation, operands):
+    return [partial(operation, operand) for operand in np.array(list(operands), dtype=float)]
+
+
+@pytest.mark.parametrize("classes", [None, [1]])
+@pytest.mark.parametrize(
+    ("build", "transforms"),
+    [
+        (
+            partial(ca.FeatureDeletion, 2),
+            listing(np.multiply, (m for m in product([0, 1], repeat=4) if sum(m) >= 2)),
+        ),
+        (partial(ca.NormBall, 0.8, 1), listing(np.add, 0.8 * np.vstack([np.eye(4), -np.eye(4)]))),
+        (partial(ca.NormBall, 0.3, np.inf), listing(np.add, product([-0.3, 0.3], repeat=4))),
+        (Scaling, listing(np.multiply, product([0.5, 1], repeat=4))),
+    ],
+)
+def test_a_search_equals_listing_its_corners(build, transforms, classes):
+    listed = solved(ca.FiniteTransforms(transforms, classes=classes), fit_intercept=True)
+    assert solved(build(classes=classes), fit_intercept=True).objective == same(listed.objective)
+    assert listed.objective > 1.01 * solved(fit_intercept=True).objective
+
+
+def test_the_transformations_of_an_example_share_one_slack():
+    W = solved(SHIFTS)["coef"]
+    scores = np.array([X, *SHIFTS.copies(X)]) @ W.T
+    losses = scores + (y[:, None] != range(3)) - scores[:, range(24), y][..., None]
+    assert solved(SHIFTS).objective == same(np.sum(W**2) / 2 + losses.max(axis=(0, 2)).sum())
+
+
+@pytest.mark.parametrize("solver", ca.solvers(), ids=lambda solver: solver.name)
+@pytest.mark.parametrize("invariance", [SHIFTS, ca.FeatureDeletion(1), ca.NormBall(0.5)])
+def test_direct_working_set_and_dual_agree(solver, invariance):
+    if solver.obstacle:
+        pytest.skip(f"{solver.name}: {solver.obstacle}")
+    program, optimum = (
+        ca.InvariantSVMProgram(X, y, invariance=invariance),
+        solved(invariance).objective,
+    )
+    for strategy in ["direct", "structured"]:
+        solution = ca.solve(program, solver.name, strategy, tol=1e-4)
+        assert (solution.status, solution.solver) == ("optimal", solver.name)
+        assert solution.objective == pytest.approx(optimum, rel=1e-4)
+    _, objectives, bounds = np.transpose(solution.history)
+    assert len(bounds) > 2 and (np.diff(objectives) <= 0).all() and (np.diff(bounds) >= 0).all()
+    assert bounds[-1] <= optimum * (1 + 1e-9) <= objectives[-1] * (1 + 2e-6)
+
+
+def test_a_kernel_is_the_program_on_a_root_of_the_gram_matrix():
+    rows = np.vstack([X, X[:, ::-1]])
+    values, vectors = np.linalg.eigh(rbf_kernel(rows, gamma=0.1))
+    root = vectors * np.sqrt(values.clip(0))
+    lookup = ca.FiniteTransforms([lambda rows: root[24 : 24 + len(rows)]])
+    mirrored = solved(ca.FiniteTransforms([np.fliplr]), kernel="rbf", gamma=0.1)
+    assert mirrored.objective == same(solved(lookup, root[:24]).objective)
+
+
+@pytest.mark.parametrize("invariance", [None, SHIFTS, ca.FeatureDeletion(1), ca.NormBall(0.5)])
+def test_sparse_rows_weights_and_idle_columns_change_nothing(invariance):
+    counts = np.arange(24) % 3 + (np.arange(24) > 12)
+    expected = same(solved(invariance, X.repeat(counts, axis=0), y.repeat(counts)).objective)
+    assert solved(invariance, sparse.csr_matrix(X), sample_weight=counts).objective == expected
+    if invariance is not SHIFTS:
+        wide = np.hstack([X, np.zeros((24, 40))])
+        assert solved(invariance, wide, sample_weight=counts).objective == expected
+
+
+def test_sparse_deletion_is_never_made_dense():
+    rng, y = np.random.default_rng(0), np.arange(600) % 2
+    columns = np.hstack(
+        [rng.integers(50_000, size=(600, 8)), 10 * y[:, None] + rng.integers(10, size=(600, 4))]
+    )
+    tokens = sparse.csr_array(
+        (np.ones(7200), (np.arange(600).repeat(12), columns.ravel())), (600, 50_000)
+    )
+    tracemalloc.start()
+    solution = ca.solve(
+        ca.InvariantSVMProgram(tokens, y, invariance=ca.FeatureDeletion(2)), tol=1e-4
+    )
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert solution.status == "optimal" and peak < 8 * 600 * 50_000 / 4
+
+
+@pytest.mark.parametrize("invariance", [SHIFTS, ca.FeatureDeletion(1), Scaling()])
+def test_a_warm_start_saves_rounds(invariance):
+    program = ca.InvariantSVMProgram(X, y, invariance=invariance)
+    cold = ca.solve(program)
+    warm = ca.solve(program, start=cold)
+    assert warm.status == "optimal" and len(warm.history) == 1 < len(cold.history)
+
+
+def test_a_time_limit_gives_an_honest_status():
+    with pytest.warns(ca.AccuracyWarning, match="time limit"):
+        solution = ca.solve(ca.InvariantSVMProgram(X, y, invariance=SHIFTS), time_limit=1e-9)
+    assert solution.status == "inaccurate"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"X": np.where(X[3, 2] == X, np.inf, X)}, "infinity at row 3, column 2"),
+        ({"y": y[1:]}, "one label a row"),
+        ({"y": 0 * y}, "only one class"),
+        ({"y": np.where(y, y, np.nan)}, "no label at row 0"),
+        ({"C": 0}, "C must be"),
+        ({"rank": 3}, "no rank"),
+        ({"invariance": np.fliplr}, "FiniteTransforms"),
+        ({"invariance": ca.FeatureDeletion(1, classes=["spam"])}, "limited to class 'spam'"),
+        ({"invariance": ca.NormBall(1), "kernel": "rbf"}, "needs a finite invariance"),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(ca.InputError, match=message):
+        ca.InvariantSVMProgram(**{"X": X, "y": y} | arguments)
+
+
+def test_an_exact_kernel_on_too_many_copies_is_refused():
+    program = ca.InvariantSVMProgram(*gaussian_classes(7000, 4), invariance=SHIFTS, kernel="rbf")
+    with pytest.raises(ca.TooLargeError, match="rank"):
+        ca.solve(program)
