@@ -56,4 +56,11 @@ def weighted_score(scoring: Any, estimator: Any, X: Any, y: Any, weights: Array 
     if scoring is None:
         scoring = get_scorer("accuracy" if is_classifier(estimator) else "neg_mean_squared_error")
     with config_context(enable_metadata_routing=False):
-        return float(scoring(estimator, X, y, sample_weight=weights))
+        try:
+            return float(scoring(estimator, X, y, sample_weight=weights))
+        except TypeError as error:
+            if "'sample_weight'" not in str(error):
+                raise
+            raise InputError(
+                f"scoring={scoring!r} takes no sample_weight. Choose a score that does."
+            ) from error

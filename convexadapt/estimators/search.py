@@ -92,11 +92,11 @@ class ImportanceWeightedSearchCV(MetaEstimatorMixin, BaseEstimator):
         candidates = [self._candidate(setting) for setting in settings]
         arguments = [_target_arguments(candidate, target) for candidate in candidates]
         X, y, groups = indexable(X, y, groups)
+        splits = self._splits(X, y, groups)
 
         with showing_progress(bool(self.verbose)):
             self.weights_ = weights = self._scoring_weights(X, y, target)
-            splits = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
-            folds = [fold for fold in splits.split(X, y, groups) if weights[fold[1]].any()]
+            folds = [fold for fold in splits if weights[fold[1]].any()]
             if not folds:
                 raise InputError("No held-out row has any weight. Hold out more of the source.")
             jobs = (
@@ -128,7 +128,9 @@ class ImportanceWeightedSearchCV(MetaEstimatorMixin, BaseEstimator):
         return self._best.decision_function(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The best model's score on labelled rows, such as the target's, with no ratio."""
+        """``scoring``, or else the best model's own score, on labelled rows and with no ratio."""
+        if self.scoring is None:
+            return self._best.score(X, y, sample_weight=sample_weight)
         return weighted_score(checked_scoring(self.scoring), self._best, X, y, sample_weight)
 
     @property
@@ -158,6 +160,13 @@ class ImportanceWeightedSearchCV(MetaEstimatorMixin, BaseEstimator):
         if not settings:
             raise InputError("param_grid has no candidates. Map names to lists of values.")
         return settings
+
+    def _splits(self, X: Any, y: Any, groups: Any) -> list[tuple[Array, Array]]:
+        try:
+            splitter = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
+            return list(splitter.split(X, y, groups))
+        except ValueError as error:
+            raise InputError(f"cv cannot split the source: {error}") from error
 
     def _candidate(self, setting: dict[str, Any]) -> Any:
         candidate = clone(self.estimator)

@@ -80,5 +80,8 @@ def rough_start(program: WeightedRiskProgram, rows: Array) -> Point:
 
 def _total_variance(program: WeightedRiskProgram) -> float:
     F = program._risk.design.features
-    variances = (F**2).mean(axis=0) - F.mean(axis=0) ** 2 if sparse.issparse(F) else F.var(axis=0)
-    return float(variances.sum()) if variances.sum() > 1e-100 else 1.0
+    means = F.mean(axis=0)
+    variances = (F**2).mean(axis=0) - means**2 if sparse.issparse(F) else F.var(axis=0)
+    # A spread that is lost in the features' size, as under a tiny gamma, would set C by rounding.
+    total = max(float(variances.sum()), 1e-10 * float(means[:-1] @ means[:-1]))
+    return total if total > 1e-100 else 1.0
