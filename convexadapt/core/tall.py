@@ -38,11 +38,17 @@ class TallMatrix:
         function = partial(_transpose_times, self._transform)
         return sum_blocks(function, self._rows, vectors, width=self.shape[1])
 
-    def weighted_gram(self, weights: Array) -> Array:
-        """``F.T @ diag(weights) @ F`` for weights >= 0. Rows of weight zero cost nothing."""
+    def weighted_gram(self, weights: Array, columns: Array | None = None) -> Array:
+        """``F.T @ diag(weights) @ F`` for weights >= 0, on ``columns`` or on all of them.
+
+        Rows of weight zero cost nothing.
+        """
+        width, transform = self.shape[1], self._transform
+        if columns is not None and len(columns) < width:
+            width, transform = len(columns), partial(_columns, transform, columns)
         if not weights.any():
-            return np.zeros((self.shape[1], self.shape[1]))
-        function = partial(_weighted_gram, self._transform, self.shape[1])
+            return np.zeros((width, width))
+        function = partial(_weighted_gram, transform, width)
         # Wide features need more rows than fit in the cache for the product to run at full speed.
         return sum_blocks(function, self._rows, weights, width=min(self.shape[1], 100))
 
@@ -64,6 +70,10 @@ class TallMatrix:
             'strategy="structured" works a block at a time.',
         )
         return stack_blocks(self._transform, self._rows, width=width)
+
+
+def _columns(transform: Callable[[Any], Array], columns: Array, block: Any) -> Array:
+    return transform(block).take(columns, axis=1)
 
 
 def _times(transform: Callable[[Any], Array], vectors: Array, block: Any) -> Array:

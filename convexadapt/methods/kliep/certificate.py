@@ -45,9 +45,10 @@ class Mixture:
     def gradient(self, mixed: Array) -> Array:
         return self.densities.transpose_times(self.shares / np.maximum(mixed, SMALLEST_DENSITY))
 
-    def curvature(self, mixed: Array) -> Array:
-        """Minus the Hessian."""
-        return self.densities.weighted_gram(self.shares / np.maximum(mixed, SMALLEST_DENSITY) ** 2)
+    def curvature(self, mixed: Array, columns: Array | None = None) -> Array:
+        """Minus the Hessian, on ``columns`` or on all of them."""
+        weights = self.shares / np.maximum(mixed, SMALLEST_DENSITY) ** 2
+        return self.densities.weighted_gram(weights, columns)
 
     def bound(self, mixed: Array, gradient: Array, costs: Array | float = 0.0) -> float:
         """The most that the objective less ``costs @ x`` can be.

@@ -7,11 +7,14 @@ from scipy.optimize import nnls
 
 from convexadapt.core.constrained import LINEAR_MULTIPLIERS
 from convexadapt.core.paths import Candidate, Run
+from convexadapt.core.sampling import sample_indices
 from convexadapt.core.types import Array
 from convexadapt.methods.kliep.certificate import Mixture
 from convexadapt.numerics.interior_point import LimitedRows, interior_points
 
 MOST_STEPS = 100
+PILOT_ROWS_PER_COLUMN = 10
+PILOT_TOL = 1e-2
 # The quadratic model of a logarithm fails near zero, and Newton's method is slow to climb back.
 DEEPEST_FALL = 0.1
 
@@ -22,14 +25,15 @@ def solve_by_sqp(mixture: Mixture, run: Run, start: Array | None = None) -> Arra
     Subtracting ``sum(x)`` from the objective makes the sum constraint hold by itself, so each
     subproblem is non-negative least squares (Kim, Carbonetto, Stephens and Anitescu, 2020).
     """
-    width = mixture.densities.shape[1]
-    x = np.full(width, 1 / width) if start is None else 0.99 * start + 0.01 / width
-    mixed = mixture.densities.times(x)
+    x, mixed = _first_point(mixture, start)
     for _ in range(MOST_STEPS):
         gradient, value = mixture.gradient(mixed), mixture.likelihood(mixed)
         if run.finished(value, mixture.bound(mixed, gradient), 1.0):
             break
-        step = _newton_point(mixture.curvature(mixed), gradient, x) - x
+        # Few proportions are used, and the curvature costs the square of their number.
+        working, step = np.flatnonzero((x > 0) | (gradient > 1)), -x
+        curvature = mixture.curvature(mixed, working)
+        step[working] += _newton_point(curvature, gradient[working], x[working])
         change = mixture.densities.times(step)
         fall = np.max(-change / mixed, where=mixture.shares > 0, initial=0)
         t = min(1.0, (1 - DEEPEST_FALL) / max(fall, 1e-300))
@@ -41,6 +45,22 @@ def solve_by_sqp(mixture: Mixture, run: Run, start: Array | None = None) -> Arra
         total = 1 + t * step.sum()
         x, mixed = (x + t * step) / total, np.maximum(mixed + t * change, 1e-300) / total
     return x
+
+
+def _first_point(mixture: Mixture, start: Array | None) -> tuple[Array, Array]:
+    """Proportions to start from, and their densities. Many rows start from a sample's optimum."""
+    rows, width = mixture.densities.shape
+    if start is None and rows >= 4 * PILOT_ROWS_PER_COLUMN * width:
+        drawn = sample_indices(rows, PILOT_ROWS_PER_COLUMN * width, mixture.shares)
+        pilot = Mixture(mixture.densities.take(drawn), np.full(len(drawn), 1 / len(drawn)), 0.0)
+        start = solve_by_sqp(pilot, Run(PILOT_TOL, sense="maximise"))
+    if start is not None:
+        mixed = mixture.densities.times(start)
+        # At the optimum each row's density is at least its share. Far below it, progress is slow.
+        if (mixed > 0.1 * mixture.shares).all():
+            return start, mixed
+    x = np.full(width, 1 / width) if start is None else 0.99 * start + 0.01 / width
+    return x, mixture.densities.times(x)
 
 
 def _newton_point(curvature: Array, gradient: Array, x: Array) -> Array:
