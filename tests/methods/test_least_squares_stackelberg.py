@@ -89,7 +89,7 @@ def test_large_sparse_data_is_certified_with_no_dense_matrix():
 
 
 def test_without_a_gram_matrix_a_negative_multiplier_is_only_local(monkeypatch):
-    data = sparse.csr_array(X), y, 2 * y + np.random.default_rng(1).normal(size=40)
+    data = sparse.csr_array(X), y, 2 * y + 0.01 * np.random.default_rng(1).normal(size=40)
     exact = ca.solve(Game(*data, gamma=20, fit_intercept=True))
     monkeypatch.setattr(module, "LARGEST_GRAM", 1)
     solution = ca.solve(Game(*data, gamma=20, fit_intercept=True))

@@ -95,6 +95,17 @@ def test_where_it_holds_every_start_ends_at_one_equilibrium(loss):
         np.testing.assert_allclose(found["coef"], expected["coef"], atol=1e-4)
 
 
+@each_loss
+@pytest.mark.parametrize("everyone_moves", [False, True])
+def test_a_strong_adversary_takes_few_steps(loss, everyone_moves):
+    X, y = two_gaussians(200, 30)
+    stakes = None if everyone_moves else y
+    program = game(X, y, loss=loss, rho_learner=1e-4, rho_adversary=0.1, adversary_weight=stakes)
+    solution = ca.solve(program)
+    assert solution.status == "optimal"
+    assert len(solution.history) <= 20
+
+
 def test_committing_is_never_worse_for_the_learner():
     nash = ca.solve(game())
     leader = ca.StackelbergProgram(

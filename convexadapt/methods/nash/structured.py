@@ -5,13 +5,17 @@ is one equation in the model: the learner's gradient vanishes on the rows that i
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.sparse.linalg import LinearOperator, gmres
 
 from convexadapt.core.paths import Run
 from convexadapt.core.types import Array
 from convexadapt.methods.nash.certificate import Players
+from convexadapt.methods.prediction_game.adversary import respond
 from convexadapt.methods.prediction_game.newton import minimise
 from convexadapt.methods.prediction_game.rows import Curvature, MovedRows
 
@@ -19,6 +23,9 @@ MOST_NEWTON_STEPS = 40
 MOST_RESTARTS = 30
 RESPONSES_PER_RESTART = 10
 KRYLOV_ACCURACY, KRYLOV_VECTORS = 0.03, 60
+CAUTION = 0.1  # how much of the mean strength the first model adds to its regulariser
+BALANCED = 1e-12
+MOST_GROWTH = 4.0  # of the squared gradient in a step: insisting on a fall makes the method crawl
 LENGTHS = 0.5 ** np.arange(8)
 
 
@@ -77,9 +84,12 @@ def find_equilibrium(players: Players, run: Run, start: Array | None = None) -> 
 
 def _states(players: Players, start: Array | None) -> Iterator[State]:
     if start is None:
+        # The plain model's long w would provoke moves far longer than those of an equilibrium.
         n, d = players.X.shape
-        start = minimise(players.learner_risk(np.zeros(n), np.zeros(d)), Run(0.1)).theta
-    yield from _newton(State(players, start))
+        plain = players.learner_risk(np.zeros(n), np.zeros(d))
+        rho = plain.rho + CAUTION * float(players.shares @ players.strength)
+        start = minimise(replace(plain, rho=rho), Run(0.1)).theta
+    yield from _newton(State(players, _with_balanced_intercept(players, start)))
     # Newton's method can stall far from an equilibrium. Damped play brings it nearer.
     theta = start
     for restart in range(MOST_RESTARTS):
@@ -91,15 +101,38 @@ def _states(players: Players, start: Array | None) -> Iterator[State]:
 
 
 def _newton(state: State) -> Iterator[State]:
-    """Damped Newton iterates, for as long as they shrink the gradient."""
+    """Damped Newton iterates, for as long as some step keeps the gradient in hand."""
     for _ in range(MOST_NEWTON_STEPS):
         yield state
         step, metric = state.newton_step()
         size = state.gradient @ metric.precondition(state.gradient)
         for length in LENGTHS:
-            trial = State(state.players, state.theta + length * step)
-            if trial.gradient @ metric.precondition(trial.gradient) < (1 - length / 10) * size:
+            theta = _with_balanced_intercept(state.players, state.theta + length * step)
+            trial = State(state.players, theta)
+            if trial.gradient @ metric.precondition(trial.gradient) < MOST_GROWTH * size:
                 state = trial
                 break
         else:
             return
+
+
+def _with_balanced_intercept(players: Players, theta: Array) -> Array:
+    """``theta`` with the intercept at which the learner's slope in it, which only rises, is zero.
+
+    Moves lower the scores in proportion to ``||w||^2``, so the intercept must follow a parabola.
+    Against a strong adversary a straight step soon leaves it, and only tiny ones would be taken.
+    """
+    w, b = theta[:-1], theta[-1]
+    scores, squared_norm = players.X @ w, float(w @ w)
+
+    @cache
+    def slope(b: float) -> float:
+        moved = respond(players.loss, players.strength, scores + b, squared_norm).scores
+        return -float((players.shares * players.y) @ players.loss.pull(players.y * moved))
+
+    if not abs(slope(b)) > BALANCED:
+        return theta
+    reach = -np.sign(slope(b))
+    while slope(b + reach) * slope(b) > 0:
+        reach *= 4
+    return np.append(w, brentq(slope, b, b + reach, xtol=1e-10, disp=False))
