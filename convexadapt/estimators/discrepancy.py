@@ -10,7 +10,7 @@ from convexadapt.core.types import Array, Matrix, Rows
 from convexadapt.core.validation import as_choice, as_number
 from convexadapt.estimators.weighter import Weighter, unwrapped
 from convexadapt.methods.discrepancy.program import DiscrepancyProgram
-from convexadapt.methods.discrepancy_01.hypotheses import as_hypotheses, default_stumps
+from convexadapt.methods.discrepancy_01.hypotheses import Hypotheses, as_hypotheses, default_stumps
 from convexadapt.methods.discrepancy_01.program import ZeroOneDiscrepancyProgram
 from convexadapt.methods.discrepancy_l2.features import default_rank
 from convexadapt.methods.discrepancy_l2.program import L2DiscrepancyProgram
@@ -60,6 +60,8 @@ class ZeroOneDiscrepancy(_DiscrepancyWeighter):
         unweighted_discrepancy_: The discrepancy at uniform weights.
         least_discrepancy_: A lower bound for any weights, tight to within the slack.
     """
+
+    hypotheses_: Hypotheses
 
     def __init__(
         self,

@@ -190,6 +190,7 @@ S, T = gaussian_shift(150, 2)
         (lambda: Program(S, T, ridge=-1), "ridge"),
         (lambda: Program(S, T, target_weight=[1, 2]), "target_weight"),
         (lambda: Program(*gaussian_shift(1000, 300)).discrepancy(), "max_thresholds"),
+        (lambda: ca.solve(Program(*gaussian_shift(70_000, 12), hypotheses=ca.Stumps(3))), "apart"),
         (lambda: ca.PredictionPool(S, T), "not scores"),
         (lambda: ca.PredictionPool(S[:, 0] > 0, T[:, 0] > 0), "a column for each"),
         (lambda: ca.ClassifierPool([1, 2]), "fitted classifiers"),

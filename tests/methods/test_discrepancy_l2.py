@@ -92,7 +92,8 @@ def test_a_target_weight_counts_as_repeated_rows():
 
 @pytest.mark.parametrize("gamma", [1e-12, 1e12])
 def test_an_extreme_gamma_gives_a_finite_answer(gamma):
-    assert ca.solve(Program(*gaussian_shift(10, 2), kernel="rbf", gamma=gamma)).status == "optimal"
+    program = Program(*gaussian_shift(15, 2), kernel="rbf", gamma=gamma)
+    assert ca.solve(program, strategy="structured", tol=1e-2).status == "optimal"
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,8 @@ NewtonSolver: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
 class Scaling(Protocol):
     """Coordinates in which the slack ``S`` and its multiplier ``Z`` are the same ``point``."""
 
-    point: Array
+    @property
+    def point(self) -> Array: ...
 
     def scale_slack(self, dS: Array) -> Array: ...
 
@@ -41,8 +42,12 @@ class Scaling(Protocol):
 class Cone(Protocol):
     """The constraint on ``t``, in units of the goal's scale."""
 
-    identity: Array
-    offset: Array  # C
+    @property
+    def identity(self) -> Array: ...
+
+    @property
+    def offset(self) -> Array:
+        """``C``."""
 
     def apply(self, p: Array) -> Array: ...
 
@@ -175,7 +180,7 @@ def cholesky_solver(build: Callable[[], Array]) -> Callable[[Array], Array]:
     Where the optimum is not unique the matrix tends to a singular one. A slightly larger diagonal
     then damps the step in the directions that change nothing.
     """
-    for damping in (1e-14, 1e-11, 1e-8):
+    for damping in (1e-15, 1e-13, 1e-11, 1e-8):
         matrix = build()
         np.fill_diagonal(matrix, matrix.diagonal() * (1 + damping))
         factor, failed = lapack.dpotrf(matrix, lower=True, overwrite_a=True, clean=False)

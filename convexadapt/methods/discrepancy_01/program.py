@@ -14,15 +14,14 @@ from convexadapt.core.constraints import Linear
 from convexadapt.core.errors import TooLargeError
 from convexadapt.core.paths import Candidate, Run, StructuredPath
 from convexadapt.core.types import Array, Duals, Matrix
-from convexadapt.core.validation import read_dual
+from convexadapt.core.validation import dense, read_dual
 from convexadapt.methods.discrepancy.certificate import Witness
 from convexadapt.methods.discrepancy.program import DiscrepancyProgram
 from convexadapt.methods.discrepancy_01.certificate import RegionGap
 from convexadapt.methods.discrepancy_01.family import distinct_patterns
-from convexadapt.methods.discrepancy_01.hypotheses import as_hypotheses
-from convexadapt.methods.discrepancy_01.line import match_on_line
+from convexadapt.methods.discrepancy_01.hypotheses import Stumps, Thresholds, as_hypotheses
+from convexadapt.methods.discrepancy_01.line import Line
 from convexadapt.methods.discrepancy_01.structured import generate_regions
-from convexadapt.methods.discrepancy_01.stumps import StumpFamily
 
 LIMITS = ("too much weight", "too little weight")
 PAIRS, MULTIPLIERS = "pairs of hypotheses", "multipliers of the pairs"
@@ -79,17 +78,17 @@ class ZeroOneDiscrepancyProgram(DiscrepancyProgram):
     # The certificate.
 
     def _discrepancy(self, p: Array) -> float:
-        return self._gap.largest(p)
+        return self._line.discrepancy(p) if self._is_line else self._gap.largest(p)
 
     def _witness(self, p: Array, duals: Duals) -> Witness:
         if MULTIPLIERS in duals:
             multipliers = np.ravel(duals[MULTIPLIERS])
             return self._gap.witness(read_dual(duals, PAIRS, (len(multipliers), 2)), multipliers)
-        if self._can_list and any(label in duals for label in LIMITS):
+        if any(label in duals for label in LIMITS) and self._can_list:
             above, below = (read_dual(duals, label, (len(self._listed),)) for label in LIMITS)
             return self._gap.witness(self._listed, above - below)
         if self._is_line:
-            return self._witness(p, self._on_line().duals)
+            return self._line.widest_gap()
         pairs, masses = self._gap.family.worst_regions(self._gap.signed(p), 1)
         return self._gap.witness(pairs, np.sign(masses))
 
@@ -99,7 +98,7 @@ class ZeroOneDiscrepancyProgram(DiscrepancyProgram):
 
     @property
     def scope(self) -> str:
-        return self._gap.family.scope
+        return "all thresholds" if self._is_line else self._gap.family.scope
 
     # Dispatch.
 
@@ -107,7 +106,7 @@ class ZeroOneDiscrepancyProgram(DiscrepancyProgram):
         if linear:
             return []
         if self._is_line and not self.ridge:
-            return [StructuredPath("sorting", lambda run: self._on_line())]
+            return [StructuredPath("sorting", self._by_sorting)]
         return [StructuredPath("region generation", self._by_generation)]
 
     @property
@@ -115,12 +114,9 @@ class ZeroOneDiscrepancyProgram(DiscrepancyProgram):
         # Past the limit on listing, formulate refuses with a better reason than memory.
         return min(self._gap.family.count**2 * self._n / 2, MOST_LISTED / 2)
 
-    def _on_line(self) -> Candidate:
-        family = self._gap.family
-        assert isinstance(family, StumpFamily)
-        p, pair, multiplier = match_on_line(family.levels[0], self._target_shares)
-        duals = {PAIRS: pair[None], MULTIPLIERS: np.array([multiplier])}
-        return Candidate({"weights": p / p.mean()}, duals)
+    def _by_sorting(self, run: Run) -> Candidate:
+        p = self._line.best_masses()
+        return Candidate({"weights": p / p.mean()})
 
     def _by_generation(self, run: Run) -> Candidate:
         with without_numpy_threads():
@@ -135,7 +131,11 @@ class ZeroOneDiscrepancyProgram(DiscrepancyProgram):
 
     @property
     def _is_line(self) -> bool:
-        return isinstance(self._gap.family, StumpFamily) and self.X_source.shape[1] == 1
+        return self.X_source.shape[1] == 1 and self.hypotheses in (Thresholds(), Stumps())
+
+    @cached_property
+    def _line(self) -> Line:
+        return Line(dense(self.X_source)[:, 0], dense(self.X_target)[:, 0], self.target_weight)
 
     @property
     def _can_list(self) -> bool:

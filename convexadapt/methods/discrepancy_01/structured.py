@@ -24,7 +24,8 @@ def generate_regions(gap: RegionGap, goal: Goal, run: Run) -> tuple[Array, Array
     """The best masses that were found, and the regions and multipliers that bound them."""
     working, scale = WorkingSet(gap, goal.scale), goal.scale
     best, objective = goal.uniform, np.inf
-    proof, bound = (working.pairs, np.zeros(0)), goal.floor
+    bound = goal.floor
+    evidence: tuple[Array, Array] = working.pairs, np.zeros(0)
     working.add(*gap.family.worst_regions(gap.signed(best), FEWEST_SOUGHT))
     cone = working.cone()
     now = first_iterate(cone, goal)
@@ -33,9 +34,10 @@ def generate_regions(gap: RegionGap, goal: Goal, run: Run) -> tuple[Array, Array
         pairs, masses = gap.family.worst_regions(gap.signed(p), wanted)
         if (value := goal.objective(p, abs(masses[0]))) < objective:
             best, objective = p, value
-        witness = Witness(scale * cone.offset @ now.Z, -scale * cone.adjoint(now.Z), now.Z.sum())
+        Z = scale * now.Z
+        witness = Witness(float(cone.offset @ Z), -cone.adjoint(Z), now.Z.sum())
         if (value := goal.bound(witness)) > bound:
-            proof, bound = (working.pairs, working.signs * now.Z), value
+            evidence, bound = (working.pairs, working.signs * now.Z), value
         if run.finished(objective, bound, scale):
             break
 
@@ -47,7 +49,7 @@ def generate_regions(gap: RegionGap, goal: Goal, run: Run) -> tuple[Array, Array
             break
         # A run that has converged on too few regions starts again with all that it has found.
         now = following or first_iterate(cone, goal)
-    return best, *proof
+    return best, *evidence
 
 
 def _revised(

@@ -59,7 +59,7 @@ class StumpFamily(Family):
         self.levels, self.scope, self.rows = levels, scope, levels.shape[1]
         self.sizes = levels.max(axis=1) + 1
         self.first, self.count = np.cumsum(self.sizes) - self.sizes, int(self.sizes.sum())
-        self.swept = sorted(np.flatnonzero(self.sizes > FEW_LEVELS), key=lambda j: -self.sizes[j])
+        self.swept = [int(j) for j in np.argsort(-self.sizes) if self.sizes[j] > FEW_LEVELS]
         self._sweeps: dict[tuple[int, int], Sweep] = {}
 
     def predictions(self, hypotheses: Array, rows: Array | slice = EVERY_ROW) -> Array:
@@ -80,8 +80,8 @@ class StumpFamily(Family):
                 f"Searching every two of {self.count:,} stumps on {len(self.levels):,} features "
                 f"and {self.rows:,} rows is {work / MOST_WORK:.1f} times the limit. {REMEDY}"
             )
-        found = list(self._searches(v, most))
-        pairs, masses = worst_first(*map(np.concatenate, zip(*found, strict=True)), most)
+        pairs, masses = map(np.concatenate, zip(*self._searches(v, most), strict=True))
+        pairs, masses = worst_first(pairs, masses, most)
         for i in np.flatnonzero(pairs[:, 1] < 0):
             pairs[i, 1], masses[i] = self._partner(pairs[i, 0], ~pairs[i, 1], v, np.sign(masses[i]))
         return pairs, masses
@@ -123,7 +123,7 @@ class StumpFamily(Family):
         j = np.searchsorted(self.first, hypothesis, side="right") - 1
         inside = v * (self.levels[j] < hypothesis - self.first[j])
         masses = inside.sum() + self._below(k, v - 2 * inside)
-        worst = np.argmax(sign * masses)
+        worst = int(np.argmax(sign * masses))
         if sign * masses[worst] < -sign * masses[0]:  # the sweep found the constant's negation
             worst = 0
         return self.first[k] + worst, masses[worst]
@@ -150,7 +150,7 @@ def _peaks(values: Array, stretches: int) -> Array:
     """The place of the largest value in each of at most this many stretches."""
     width = -(-len(values) // stretches)
     if stretches == 1:
-        return values.argmax(keepdims=True)
+        return values.argmax(axis=0, keepdims=True)
     padded = np.concatenate([values, np.full(-len(values) % width, -np.inf)]).reshape(-1, width)
     return padded.argmax(axis=1) + width * np.arange(len(padded))
 

@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from convexadapt.core.errors import TooLargeError
 from convexadapt.core.memory import require_memory
 from convexadapt.core.types import Array
 from convexadapt.methods.discrepancy_01.certificate import RegionGap
 from convexadapt.methods.discrepancy_01.orthant import Orthant
 
 BATCH = 32  # regions whose bits fit beside a group's number in 64
+MOST_GROUPS = 50_000
 REMEDY = "Use fewer hypotheses, as with Stumps(max_thresholds=7), a looser tol, or fewer rows."
 
 
@@ -51,6 +53,11 @@ class WorkingSet:
 
     def cone(self) -> Orthant:
         count, columns = len(self.pairs), len(self.representatives)
+        if columns > MOST_GROUPS:
+            raise TooLargeError(
+                f"The hypotheses tell over {MOST_GROUPS:,} source rows apart, which is the limit. "
+                "Use fewer rows or hypotheses, or a weighter that scales, such as KMM."
+            )
         what = f"A working set of {count:,} regions on {columns:,} rows"
         require_memory(26 * count * columns, what, REMEDY)
         regions = self.gap.family.regions(self.pairs, self.representatives)
