@@ -18,7 +18,7 @@ from convexadapt.methods.discrepancy.interior import (
 from convexadapt.methods.discrepancy_l2.certificate import MomentGap, quadratic_forms, second_moment
 from convexadapt.methods.discrepancy_l2.features import REMEDY
 
-MOST_STEPS = 150
+MOST_STEPS = 80
 MOST_OPERATIONS = 1e12  # in one step, of about twenty
 SIGNS = np.array([1.0, -1.0])[:, None, None]
 PANEL = 128  # columns of the Schur complement that are built at a time, within the cache
