@@ -5,12 +5,18 @@ import warnings
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from sklearn.base import clone
 
 import convexadapt as ca
 from problems.papers._sinc import TARGET, draw_source, fit_line, target_error, true_ratio
 from problems.papers.reproduction import Reproduction
 
 SOURCE_ROWS, TARGET_ROWS = 200, 1000
+WEIGHTERS = {
+    "KLIEP()": ca.KLIEP(),
+    "KLIEP, gamma up to 1": ca.KLIEP(gamma=[0.03, 0.1, 0.3, 1]),
+    "ULSIF()": ca.ULSIF(),
+}
 
 
 def trial(rng):
@@ -18,18 +24,12 @@ def trial(rng):
     X_target = TARGET.rvs((TARGET_ROWS, 1), rng)
     with warnings.catch_warnings():  # the toy is an extrapolation, and some draws are told so
         warnings.simplefilter("ignore", ca.OverlapWarning)
-        kliep, ulsif = (w.fit(X, X_target=X_target) for w in (ca.KLIEP(), ca.ULSIF()))
-    ratio = true_ratio(X)
-    weights = {
-        "no weights": np.ones(len(X)),
-        "true ratio": ratio / ratio.mean(),
-        "KLIEP()": kliep.weights_,
-        "ULSIF()": ulsif.weights_,
-    }
-    return X, y, kliep, weights
+        fitted = {name: clone(w).fit(X, X_target=X_target) for name, w in WEIGHTERS.items()}
+    weights = {"no weights": np.ones(len(X)), "true ratio": true_ratio(X) / true_ratio(X).mean()}
+    return X, y, fitted, weights | {name: weighter.weights_ for name, weighter in fitted.items()}
 
 
-def scores(X, y, kliep, weights):
+def scores(X, y, fitted, weights):
     truth = weights["true ratio"]
     return pd.DataFrame(
         {
@@ -39,36 +39,37 @@ def scores(X, y, kliep, weights):
     )
 
 
-def plot(X, y, kliep, weights):
-    figure = Figure(figsize=(9, 3), layout="constrained")
+def plot(X, y, fitted, weights):
+    figure = Figure(figsize=(9, 3.3), layout="constrained")
     ratios, bandwidths, fits = figure.subplots(1, 3)
-    grid = np.linspace(-0.5, 3.2, 200)[:, None]
-    ratios.plot(grid, true_ratio(grid) / true_ratio(X).mean(), "C1", label="true ratio")
-    ratios.plot(grid, kliep.predict_weights(grid), "C2", label="KLIEP()")
-    ratios.plot(X, weights["KLIEP()"], "o", color="C2", markersize=3, label="source rows")
-    ratios.set(xlabel="x", title="Weight")
-    ratios.legend(fontsize="small")
+    grid = np.linspace(-0.5, 3.2, 400)[:, None]
+    ratios.semilogy(grid, true_ratio(grid) / true_ratio(X).mean(), "C1")
+    for number, weighter in enumerate(fitted.values(), 2):
+        ratios.semilogy(grid, weighter.predict_weights(grid), f"C{number}", linewidth=1)
+    ratios.plot(X, np.full(len(X), 0.013), "|", color="0.4")
+    ratios.set(xlabel="x", xlim=(0.8, 3.2), ylim=(1e-2, 1e4), title="Weights, on the median draw")
 
-    tried = pd.DataFrame(kliep.cv_results_)
+    tried = pd.DataFrame(fitted["KLIEP()"].cv_results_)
     bandwidths.semilogx(tried["gamma"], tried["score"], "o-", color="C2", markersize=3)
-    bandwidths.axvline(kliep.gamma_, color="0.6", linestyle=":", label="chosen")
-    bandwidths.set(xlabel="gamma", title="Held-out mean log weight")
-    bandwidths.legend(fontsize="small")
+    bandwidths.axvline(fitted["KLIEP()"].gamma_, color="0.6", linestyle=":")
+    bandwidths.set(xlabel="gamma (dotted: chosen)", title="Held-out mean log weight")
 
     fits.axvspan(*TARGET.interval(0.95), color="0.92", label="95% of the target")
     fits.plot(X, y, "o", color="0.6", markersize=2)
     fits.plot(grid, np.sinc(grid), "k", linewidth=1)
-    for name in ("no weights", "true ratio", "KLIEP()"):
-        fits.plot(grid, np.polyval(fit_line(X, y, weights[name]), grid), label=name)
-    fits.set(xlabel="x", ylim=(-1, 1.8), title="Fitted line")
-    fits.legend(fontsize="small", loc="upper right")
+    for name, w in weights.items():
+        fits.plot(grid, np.polyval(fit_line(X, y, w), grid), label=name)
+    fits.set(xlabel="x", ylim=(-1, 1.6), title="Fitted line")
+    figure.legend(loc="outside lower center", ncols=6, fontsize="small")
     return figure
 
 
 def run(quick=False):
     rng = np.random.default_rng(0)
     trials = [trial(rng) for _ in range(4 if quick else 100)]
-    draws = pd.concat([scores(*drawn) for drawn in trials]).groupby(level=0, sort=False)
+    results = [scores(*drawn) for drawn in trials]
+    draws = pd.concat(results).groupby(level=0, sort=False)
+    typical = np.argsort([r.loc["KLIEP()", "ratio error"] for r in results])[len(results) // 2]
     table = pd.DataFrame(
         {
             "ours": draws["target error"].mean(),
@@ -78,4 +79,4 @@ def run(quick=False):
         }
     )
     title = f"Target mean squared error of a line, over {len(trials)} draws"
-    return Reproduction(title, table, {"kliep_sinc": plot(*trials[0])})
+    return Reproduction(title, table, {"kliep_sinc": plot(*trials[typical])})

@@ -52,6 +52,14 @@ def test_leaving_one_out_passes_over_bad_settings():
     assert (weighter.gamma_, weighter.ridge_, len(weighter.cv_results_)) == (0.3, 0.01, 6)
 
 
+def test_a_target_that_reaches_past_the_source_does_not_buy_spikes():
+    rng = np.random.default_rng(0)
+    source, target = rng.normal(1, 0.5, (200, 1)), rng.normal(2, 0.25, (300, 1))
+    truth = norm.pdf(source[:, 0], 2, 0.25) / norm.pdf(source[:, 0], 1, 0.5)
+    weights = ca.ULSIF().fit(source, X_target=target).weights_
+    assert np.mean((weights - truth / truth.mean()) ** 2) < 0.5 * np.var(truth / truth.mean())
+
+
 def test_the_relative_ratio_is_recovered():
     ratio = gaussian_shift_ratio(S)
     truth = ratio / (0.5 * ratio + 0.5)

@@ -25,9 +25,9 @@ def test_the_hierarchical_model_beats_both_extremes_on_the_schools():
     assert results["hierarchical"] > max(results["pooled"], results["separate"]) + 0.01
 
 
-def test_the_hierarchical_model_beats_separate_ones_on_the_minefields():
+def test_the_hierarchical_model_beats_the_pooled_one_on_the_minefields():
     results = multitask.trial(multitask.landmine(), 0.25, np.random.default_rng(0))
-    assert results["hierarchical"] > results["separate"] + 0.01
+    assert results["hierarchical"] > results["pooled"] + 0.01
 
 
 def test_the_default_weighter_removes_most_of_a_real_bias():

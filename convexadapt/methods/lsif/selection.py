@@ -13,6 +13,7 @@ from convexadapt.methods.lsif.certificate import Quadratic
 from convexadapt.methods.lsif.structured import proximal_points
 
 PATIENCE = 3
+LARGEST_SHARE = 0.25  # of the source's total weight, on one row
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,11 @@ def leave_one_out(
     """Score the ascending ``gammas`` with every ridge, until the loss has clearly turned.
 
     No row of ``target`` may be one of those drawn as ``centers``: it would vouch for itself.
+    A target row's ratio earns nothing past what a source row could carry. Otherwise spikes where
+    the source has no rows to contradict them would score best.
     """
     n = source.shape[0]
+    credible = max(LARGEST_SHARE * n, 2)
     in_h = np.concatenate([np.zeros(n), shares])
     in_H = np.concatenate([np.full(n, (1 - relative) / n), relative * shares])
     distances = -Kernel("rbf", gamma=gammas[0]).against(centers).log(pooled(source, target))
@@ -75,7 +79,7 @@ def leave_one_out(
         # The floor keeps products of entries out of the subnormal range, where they are slow.
         basis = np.exp(np.maximum(-(gamma / gammas[0]) * distances, -150))
         for w in held_out_ratios(basis, in_H, in_h, ridges, nonnegative=nonnegative):
-            terms.append(in_H * w**2 / 2 - in_h * w)
+            terms.append(in_H * w**2 / 2 - in_h * np.minimum(w, credible))
         settings += [(gamma, ridge) for ridge in ridges]
         losses = np.sum(terms, axis=1)
         if losses.argmin() // len(ridges) <= step - PATIENCE:
