@@ -23,6 +23,7 @@ from .estimators.kliep import KLIEP as KLIEP
 from .estimators.kmm import KMM as KMM
 from .estimators.reweighted import ReweightedClassifier as ReweightedClassifier
 from .estimators.reweighted import ReweightedRegressor as ReweightedRegressor
+from .estimators.skada import SkadaAdapter as SkadaAdapter
 from .methods.kliep.program import KLIEPProgram as KLIEPProgram
 from .methods.kmm.program import KMMProgram as KMMProgram
 from .solving.backends import solvers as solvers

@@ -1,5 +1,6 @@
 """The ``convexadapt`` command. Each subcommand imports the library only when it runs."""
 
+import io
 import signal
 import sys
 import warnings
@@ -55,4 +56,6 @@ def cli() -> None:
 def main() -> None:
     # An exit, unlike the default, lets scratch files be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a column's name may not fit a legacy code page
+        sys.stdout.reconfigure(errors="backslashreplace")
     cli(prog_name="convexadapt")

@@ -34,7 +34,10 @@ class StreamedRows:
         return self.data.shape
 
     def __getitem__(self, rows: Any) -> Array:
-        return (np.asarray(self.data[rows], dtype=float) - self.offset) / self.scale
+        block = np.asarray(self.data[rows], dtype=float)
+        if np.any(self.offset) or np.any(self.scale != 1):
+            return (block - self.offset) / self.scale
+        return block
 
 
 def is_dask(X: Any) -> bool:
@@ -96,8 +99,10 @@ def fold_blocks(
     Each of ``aligned`` has an entry per row and is cut like ``X``. ``width`` is the number of
     entries per row that ``function`` works on. ``combine`` must be associative.
     """
-    if isinstance(X, StreamedRows) and is_dask(X.data):
-        return _fold_on_dask(function, combine, X, aligned, width)
+    if isinstance(X, StreamedRows):
+        width = max(width, X.shape[1])  # reading a block may copy it
+        if is_dask(X.data):
+            return _fold_on_dask(function, combine, X, aligned, width)
 
     def on_block(rows: slice) -> T:
         return function(X[rows], *(vector[rows] for vector in aligned))

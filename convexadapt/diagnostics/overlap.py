@@ -25,8 +25,7 @@ def overlap_problem(
     if reference.shape[0] < FEWEST_ROWS:
         return None
     low, high = dense(reference.min(axis=0)).ravel(), dense(reference.max(axis=0)).ravel()
-    values = dense(probes)
-    outside = ((values < low) | (values > high)).mean(axis=0)
+    outside = _share_outside(probes, low, high)
     if outside.max() > 2 * WORRYING_SHARE and probes.shape[0] >= FEWEST_ROWS:
         return (
             f"The samples barely overlap: about {outside.max():.0%} of the target is outside the "
@@ -39,6 +38,16 @@ def overlap_problem(
             "row. Weights cannot make up for that."
         )
     return None
+
+
+def _share_outside(X: Matrix, low: Array, high: Array) -> Array:
+    """For each column, the share of its values that are not within its limits."""
+    if not sparse.issparse(X):
+        return np.asarray(((low > X) | (high < X)).mean(axis=0))
+    rows, width = X.shape
+    stored = np.bincount(X.indices, (X.data < low[X.indices]) | (X.data > high[X.indices]), width)
+    zeros = rows - np.bincount(X.indices, minlength=width)
+    return (stored + zeros * ((low > 0) | (high < 0))) / rows
 
 
 def _stranded_share(reference: Matrix, probes: Matrix) -> float:

@@ -70,9 +70,10 @@ def find_table(
         if len(rows[number]) != width:
             _require_width(name, rows[number], width, number, filled[start])
             rows[number] = rows[number][:width]
+    _refuse_rule(name, rows[body[0]], body[0])
     _refuse_footer(name, rows[body[-1]], body[-1])
     frame = pd.DataFrame([rows[n] for n in body], np.add(body, 1), header[:width], dtype="string")
-    spacers = [not header[i] and not frame.iloc[:, i].str.strip().any() for i in range(width)]
+    spacers = [not header[i] and frame.iloc[:, i].str.strip().eq("").all() for i in range(width)]
 
     skipped = {
         "above the header": start,
@@ -114,6 +115,15 @@ def _require_width(name: str, row: list[str], width: int, number: int, header: i
             f"Row {number + 1} of {name} has {len(row)} fields ({row[0][:30]!r}, ...), but the "
             f"header in row {header + 1} has {width}. Mend or remove the row, or set --sep or "
             "--skip-rows."
+        )
+
+
+def _refuse_rule(name: str, row: list[str], number: int) -> None:
+    """Dashes also spell a missing value, so such a row would pass for data and take a weight."""
+    if len(row) > 1 and not "".join(row).strip(" -=[]()\N{EN DASH}\N{EM DASH}"):
+        raise InputError(
+            f"Row {number + 1} of {name} holds only dashes, like a row of units or a rule under "
+            "the header. Remove it, or write NA in it if it is data."
         )
 
 

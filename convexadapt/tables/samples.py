@@ -151,9 +151,9 @@ def _reconciled(
 def _as_categories(pair: list[pd.Series]) -> tuple[list[pd.Series], str]:
     spellings = pd.concat([values.dropna().drop_duplicates() for values in pair]).unique().tolist()
     first: dict[str, str] = {}
-    usual = {spelling: first.setdefault(spelling.casefold(), spelling) for spelling in spellings}
+    usual = {text: first.setdefault(text.casefold().rstrip("."), text) for text in spellings}
     dtype = pd.CategoricalDtype(list(first.values()))
-    merged = ", ignoring letter case" if len(first) < len(spellings) else ""
+    merged = ", ignoring case and full stops" if len(first) < len(spellings) else ""
     return [values.map(usual).astype(dtype) for values in pair], f"{len(first)} categories{merged}"
 
 

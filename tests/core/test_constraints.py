@@ -1,0 +1,55 @@
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy import sparse
+
+import convexadapt as ca
+from problems.data import gaussian_shift
+
+S, T = gaussian_shift(60, 3)
+PROGRAMS = {
+    "kmm": ca.KMMProgram(S, T, ridge=0.01, eps=0),
+    "kliep": ca.KLIEPProgram(S, T, gamma=0.5, centers=20),
+}
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_linear_constraints_keep_the_fast_path_and_a_tight_bound(name, container):
+    limits = {"lower": [0.1, -np.inf, 0.1], "upper": [0.1, 0.2, 0.3]}
+    program = PROGRAMS[name].subject_to(ca.Linear("weights", container(S.T / 60), **limits))
+    fast, direct = ca.solve(program), ca.solve(program, "CLARABEL")
+    assert (fast.strategy, fast.status, direct.status) == ("structured", "optimal", "optimal")
+    assert fast.objective == pytest.approx(direct.objective, abs=2e-6 * fast.certificate.scale)
+    assert fast["weights"] @ S[:, 0] / 60 == pytest.approx(0.1, abs=1e-6)
+    assert program.certify(**ca.solve(PROGRAMS[name])).status() == "inaccurate"
+
+
+def test_a_smooth_convex_constraint_is_solved_directly_and_certified():
+    program = PROGRAMS["kmm"].subject_to(ca.Convex(lambda v: [cp.norm(v["weights"]) <= 8.5]))
+    solution = ca.solve(program)
+    assert (solution.strategy, solution.status) == ("direct", "optimal")
+    assert np.linalg.norm(solution["weights"]) == pytest.approx(8.5, rel=1e-5)
+
+
+def test_a_cone_left_out_of_the_bound_is_named_in_the_scope():
+    cone = ca.Convex(lambda v: [cp.SOC(cp.Constant(8.5), v["weights"])])
+    with pytest.warns(ca.AccuracyWarning, match="leaves out Convex constraint 1"):
+        solution = ca.solve(PROGRAMS["kmm"].subject_to(cone), "CLARABEL")
+    assert solution.certificate.bound <= ca.solve(PROGRAMS["kmm"]).objective
+
+
+@pytest.mark.parametrize(
+    ("constraint", "message"),
+    [
+        (lambda: ca.Linear("weight", np.ones(60), upper=1), "These entries can: weights"),
+        (lambda: ca.Linear("weights", np.ones(59), upper=1), "59 columns"),
+        (lambda: ca.Linear("weights", np.ones(60)), "lower=, upper="),
+        (lambda: ca.Convex(lambda v: [cp.norm(v["weights"]) >= 1]), "convex"),
+        (lambda: ca.Convex(lambda v: [v["weights"] <= cp.Variable()]), "only the program's"),
+        (lambda: cp.Variable() >= 0, "Wrap CVXPY constraints"),
+    ],
+)
+def test_a_bad_constraint_is_refused_at_once(constraint, message):
+    with pytest.raises(ca.InputError, match=message):
+        PROGRAMS["kmm"].subject_to(constraint())

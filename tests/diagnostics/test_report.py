@@ -1,0 +1,70 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.stats import ks_2samp
+from sklearn.metrics.pairwise import rbf_kernel
+
+import convexadapt as ca
+from problems.data import gaussian_shift
+
+S, T = (np.round(X, 1) for X in gaussian_shift(200, 3))
+COUNTS = np.random.default_rng(0).poisson(np.exp(S[:, 0] / 2))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_balance_is_that_of_rows_repeated_by_their_weights(container):
+    balance = ca.diagnose(container(S), container(T), 7 * COUNTS).balance
+    spread = np.sqrt((S.var(axis=0) + T.var(axis=0)) / 2)
+    for when, rows in [("before", S), ("after", np.repeat(S, COUNTS, axis=0))]:
+        differences = (rows.mean(axis=0) - T.mean(axis=0)) / spread
+        assert balance[f"SMD {when}"].to_numpy() == pytest.approx(differences)
+        assert balance[f"KS {when}"].to_numpy() == pytest.approx(ks_2samp(rows, T).statistic)
+
+
+def test_effective_size_is_kishs():
+    assert ca.effective_sample_size([1, 1, 2, 0]) == pytest.approx(16 / 6)
+
+
+def test_mmd_is_the_distance_of_kernel_means_and_a_low_rank_is_below_it():
+    signed = np.r_[COUNTS / COUNTS.sum(), np.full(200, -1 / 200)]
+    expected = np.sqrt(signed @ rbf_kernel(np.vstack([S, T]), gamma=0.2) @ signed)
+    assert ca.mmd(S, T, COUNTS, gamma=0.2) == pytest.approx(expected)
+    assert 0.9 * expected < ca.mmd(S, T, COUNTS, gamma=0.2, rank=30) < expected
+
+
+def test_a_perfect_match_has_no_imbalance():
+    diagnostics = ca.diagnose(S, S, COUNTS, target_weight=COUNTS)
+    assert diagnostics.mmd_after < 1e-6 < diagnostics.mmd_before
+    assert diagnostics.balance[["SMD after", "KS after"]].abs().max(axis=None) < 1e-12
+
+
+def test_poor_overlap_is_seen_even_where_each_column_overlaps():
+    line = np.linspace(-1, 1, 200)
+    with pytest.warns(ca.OverlapWarning, match="far from every source row"):
+        diagnostics = ca.diagnose(np.c_[line, line], np.c_[line, -line], np.ones(200))
+    assert "barely overlap" in repr(diagnostics)
+
+
+def test_the_page_is_self_contained_and_keeps_names_as_text():
+    names = ["<script>alert(1)</script>", r"$\frac$", "東京"]
+    diagnostics = ca.diagnose(*(pd.DataFrame(X, columns=names) for X in (S, T)), COUNTS)
+    page = diagnostics.to_html()
+    assert "<script" not in page + diagnostics._repr_html_()
+    assert "&lt;script&gt;" in page
+    assert page.count("src=") == page.count('src="data:') == 2
+    labels = diagnostics.plot_balance().axes[0].get_yticklabels()
+    assert {label.get_text() for label in labels} == set(names)
+
+
+@pytest.mark.parametrize("weights", [np.ones(3), -np.ones(200), np.zeros(200), [np.nan] * 200])
+def test_bad_weights_are_refused(weights):
+    with pytest.raises(ca.InputError, match="weights"):
+        ca.diagnose(S, T, weights)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_a_column_outside_the_sources_range_is_named(container):
+    source, target = np.c_[S, 1 + S[:, 0] ** 2], np.c_[T, np.zeros(200)]
+    with pytest.warns(ca.OverlapWarning, match="100% of the target is outside.*'x3'"):
+        ca.diagnose(container(source), container(target), COUNTS)
