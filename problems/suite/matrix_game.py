@@ -25,7 +25,7 @@ def blotto(size):
 
 
 def boosting(size):
-    """One player picks a mail and the other a threshold rule. The value is the best margin."""
+    """One player picks a mail and the other a threshold rule. No vote gets every mail right."""
     X, y = spambase(2 * ACTIONS[size])
     votes = np.where(np.median(X, axis=0) < X, 1, -1) * (2 * y[:, None] - 1)
     return ca.MatrixGameProgram(np.hstack([votes, -votes]))

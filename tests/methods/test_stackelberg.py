@@ -121,6 +121,15 @@ def test_a_loose_relaxation_is_called_local_and_keeps_its_bound():
     assert solution.certificate.bound == pytest.approx(program.formulate().solve("CLARABEL"), 1e-4)
 
 
+def test_hinges_left_out_of_a_local_qp_change_nothing():
+    rows, labels = two_gaussians(400, 2)
+    program = game(rows, labels, adversary_loss="logistic", adversary_weight=labels, starts=1)
+    solution = ca.solve(program)
+    assert solution.status == "local"
+    whole = program.formulate(at=solution).solve("CLARABEL")
+    assert whole == pytest.approx(solution.objective, abs=2e-6)
+
+
 def test_a_tight_relaxation_is_called_optimal():
     program = game(adversary_weight=y + 0.1 * (np.arange(30) == 0) - 0.95 * (np.arange(30) == 1))
     assert (program.case, ca.solve(program).status) == ("relaxed", "optimal")

@@ -44,7 +44,8 @@ class LocalModel:
     theta: Array
     alpha: Array
 
-    def formulate(self) -> cp.Problem:
+    def formulate(self, kept: Array | None = None) -> cp.Problem:
+        """With ``kept``, a dense model's other hinges are taken to stay on their present side."""
         leader, w, m = self.leader, self.theta[:-1], self.margins
         step = cp.Variable(len(self.theta), name="step")
         value = leader.rho * (w @ w / 2 + w @ step[:-1])
@@ -53,6 +54,12 @@ class LocalModel:
         if self.is_dense and not self.is_hinged:
             gradient = -(leader.shares * self.alpha) @ self.jacobian
             value += leader.shares @ leader.loss.value(m) + gradient @ step
+        elif kept is not None:
+            margins = cp.Variable(kept.sum(), name="margins")
+            constraints += [(margins == m[kept] + self.jacobian[kept] @ step).set_label(MARGINS)]
+            paying = leader.shares * (~kept & (m < 1))
+            value += leader.shares[kept] @ cp.pos(1 - margins)
+            value += paying @ (1 - m) - (paying @ self.jacobian) @ step
         else:
             margins = cp.Variable(len(m), name="margins")
             rise, definitions = self._rise(step)
@@ -147,23 +154,44 @@ def descend_locally(
 ) -> LocalAnswer:
     """Solve one QP after another, with a line search, until ``theta`` is stationary."""
     scale, cost = leader.loss.at_zero, leader.cost(theta)
-    model, stalls = model_at(leader, theta, alpha), 0
+    model, stalls, crossings = model_at(leader, theta, alpha), 0, len(leader.y)
     for _ in range(MOST_STEPS):
         stationary = leader.shortfall(model.theta, model.alpha) <= run.tol * scale / 2
         if run.finished(cost, bound, scale) or stationary or stalls == 3:
             break
-        problem = model.formulate()
         try:
-            run.solve(problem, run.tol * 1e-4)
+            step, alpha = _solve_model(model, run, crossings)
         except SolverFailedError:
             break
-        alpha = None
-        if model.is_hinged:
-            alpha = np.clip(per_share(read_duals(problem)[MARGINS], leader.shares), 0, 1)
-        theta = _search(model, read_values(problem)["step"], alpha)
+        theta, sides = _search(model, step, alpha), model.margins < 1
         previous, cost = cost, leader.cost(theta)
         model, stalls = model_at(leader, theta, alpha), stalls + 1 if cost >= previous else 0
+        crossings = int(np.sum(sides != (model.margins < 1)))
     return LocalAnswer(cost, model.theta, model.alpha, leader.shortfall(model.theta, model.alpha))
+
+
+def _solve_model(model: LocalModel, run: Run, crossings: int) -> tuple[Array, Array | None]:
+    """The QP's step and, for the hinge, its multipliers.
+
+    Only the hinges near their corner go to the solver, and any other that the step would cross
+    joins them. ``crossings`` is how many the last step crossed.
+    """
+    m, shares = model.margins, model.leader.shares
+    kept, screened = np.ones(len(m), dtype=bool), model.is_dense and model.is_hinged
+    if screened:
+        kept[np.argsort(np.abs(m - 1))[4 * (len(model.theta) + crossings) + 50 :]] = False
+    while True:
+        problem = model.formulate(kept if screened else None)
+        run.solve(problem, run.tol * 1e-4)
+        step = read_values(problem)["step"]
+        if kept.all() or not (crossed := (m < 1) != (m + model.jacobian @ step < 1))[~kept].any():
+            break
+        kept |= crossed
+    if not model.is_hinged:
+        return step, None
+    alpha = model.leader.loss.pull(m)
+    alpha[kept] = np.clip(per_share(read_duals(problem)[MARGINS], shares[kept]), 0, 1)
+    return step, alpha
 
 
 def _search(model: LocalModel, step: Array, alpha: Array | None) -> Array:
