@@ -1,0 +1,17 @@
+"""A MkDocs hook that turns formulas into MathML, so that the site needs no script or network."""
+
+import html
+import re
+
+from latex2mathml.converter import convert
+
+FORMULA = re.compile(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', re.DOTALL)
+
+
+def on_page_content(content, **_):
+    def render(match):
+        # The converter lays out "align*", but not the "aligned" that GitHub needs.
+        latex = html.unescape(match[2]).replace("{aligned}", "{align*}")
+        return convert(latex, display="block" if match[1] == "div" else "inline")
+
+    return FORMULA.sub(render, content)

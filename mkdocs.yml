@@ -1,0 +1,50 @@
+site_name: convexadapt
+use_directory_urls: false
+theme:
+  name: readthedocs
+  highlightjs: false
+exclude_docs: "*.py"
+hooks:
+  - docs/mathml.py
+extra_css:
+  - style.css
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_source: false
+            show_root_toc_entry: false
+            show_bases: false
+            merge_init_into_class: true
+            inherited_members: false
+            docstring_options: {warnings: false}
+markdown_extensions:
+  - tables
+  - pymdownx.superfences
+  - pymdownx.arithmatex: {generic: true}
+validation:
+  anchors: warn
+  omitted_files: warn
+nav:
+  - index.md
+  - Guides:
+      - reweighting.md
+      - choosing.md
+      - programs.md
+      - compare.md
+      - papers.md
+      - migrating.md
+  - Methods:
+      - methods/kmm.md
+      - methods/kliep.md
+  - Reference:
+      - tables.md
+      - solvers.md
+      - certificates.md
+      - files.md
+      - limits.md
+      - performance.md
+      - reference.md
+      - architecture.md
