@@ -33,7 +33,8 @@ def split_tasks(X: Any, task: Any, column: Any) -> tuple[Any, Any]:
     if sparse.issparse(table):
         return table[:, kept], dense(table[:, [column]]).ravel()
     table = pd.DataFrame(table)
-    return table.iloc[:, kept], table.iloc[:, column]
+    features = table.iloc[:, kept]
+    return features.to_numpy() if frame is None else features, table.iloc[:, column]
 
 
 def required_tasks(task: Any) -> Any:

@@ -101,6 +101,7 @@ def test_every_way_to_give_the_tasks_agrees():
         ("site", FRAME, FRAME[FRAME.columns[::-1]]),
         ("site", FRAME.astype({"site": "category"}), FRAME),
         (-1, joined, joined),
+        (3, FRAME, FRAME.to_numpy()),
         (3, sparse.csr_array(joined), sparse.csr_matrix(joined)),
     ]:
         model = ca.MultiTaskRegressor(task_column=column).fit(rows, Y)

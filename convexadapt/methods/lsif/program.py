@@ -99,7 +99,7 @@ class LSIFProgram(Program):
 
     def violation(self, point: Point) -> float:
         sizes = point["alpha"] * np.sqrt(self._quadratic.H.diagonal())
-        return float(max(-sizes.min(), 0) / max(sizes.max(), 1)) if self.nonnegative else 0.0
+        return float(max(0, -sizes.min()) / max(sizes.max(), 1)) if self.nonnegative else 0.0
 
     def repair(self, point: Point) -> Point:
         alpha = np.maximum(point["alpha"], 0) if self.nonnegative else point["alpha"]
