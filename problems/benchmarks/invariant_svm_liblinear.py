@@ -1,7 +1,7 @@
 """All 7,291 USPS digits with nine shifts, beside liblinear on the nine-fold augmented set.
 
-The two solve different programs, since liblinear gives each copy a slack of its own. It stops at its
-authors' default tolerance of 0.1, uncertified. At scikit-learn's 1e-4 it takes far longer.
+The two solve different programs, since liblinear gives each copy a slack of its own. It stops,
+uncertified, at a loose tolerance of 0.1. At scikit-learn's default of 1e-4 it takes far longer.
 """
 
 import warnings

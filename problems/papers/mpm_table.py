@@ -16,7 +16,9 @@ PUBLISHED = {
     "ionosphere": [63.4, 84.8, 92.2],
     "pima": [32.0, 76.1, 76.2],
 }
-SPLITS, SEARCH_RANK, MOST_EXACT_ROWS = 50, 60, 1000
+SPLITS, RANK, MOST_EXACT_ROWS = 50, 60, 1000
+# The plain machine has no rho, but with an exact kernel and none at all, alpha is always one.
+SMALL_RHO = 1e-6
 
 
 def twonorm(rows=7400):
@@ -25,14 +27,13 @@ def twonorm(rows=7400):
     return np.random.default_rng(0).normal(size=(rows, 20)) + 4 / np.sqrt(20) * y[:, None], y
 
 
-def tuned_kernel_machine(X, y):
-    """gamma is chosen by cross-validation on the training rows, at a low rank."""
-    model = ca.MPMClassifier(kernel="rbf", rank=SEARCH_RANK)
-    grid = {"gamma": np.array([1 / 16, 1 / 4, 1]) / X.shape[1]}
+def tuned_kernel_machine(X, y, rho):
+    """gamma is chosen by cross-validation on the training rows."""
+    model = ca.MPMClassifier(kernel="rbf", rho=rho, rank=None if len(y) < MOST_EXACT_ROWS else RANK)
+    grid = {"gamma": 4.0 ** np.arange(-4, 1) / X.shape[1]}
     search = GridSearchCV(model, grid, cv=StratifiedKFold(3), refit=False)
     search.fit(X[:MOST_EXACT_ROWS], y[:MOST_EXACT_ROWS])
-    rank = None if len(y) <= MOST_EXACT_ROWS else SEARCH_RANK
-    return model.set_params(rank=rank, **search.best_params_).fit(X, y)
+    return model.set_params(**search.best_params_).fit(X, y)
 
 
 def split_figures(name, splits=SPLITS, kernel=True):
@@ -43,7 +44,7 @@ def split_figures(name, splits=SPLITS, kernel=True):
         Z = StandardScaler().fit(X[train]).transform(X)
         models = [ca.MPMClassifier().fit(Z[train], y[train])]
         if kernel:
-            models.append(tuned_kernel_machine(Z[train], y[train]))
+            models.append(tuned_kernel_machine(Z[train], y[train], SMALL_RHO))
         rows.append([models[0].alpha_, *(model.score(Z[test], y[test]) for model in models)])
     return 100 * pd.DataFrame(rows, columns=FIGURES[: 2 + kernel])
 
