@@ -62,7 +62,7 @@ def test_the_exact_kernel_asks_for_a_rank(mapped):
 
 def test_a_cluster_whose_workers_cannot_hold_the_matrix(tmp_path):
     distributed, da = pytest.importorskip("distributed"), pytest.importorskip("dask.array")
-    rows, width, chunks = 60_000, 1000, 12
+    rows, width, chunks = 240_000, 250, 12
 
     def chunk(number):
         stored = np.load(tmp_path / "rows.npy", mmap_mode="r")

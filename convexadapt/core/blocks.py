@@ -100,7 +100,7 @@ def fold_blocks(
     entries per row that ``function`` works on. ``combine`` must be associative.
     """
     if isinstance(X, StreamedRows):
-        width = max(width, X.shape[1])  # reading a block may copy it
+        width = max(width, X.shape[1] // 8)  # reading a block may copy it: keep that to 8 MB
         if is_dask(X.data):
             return _fold_on_dask(function, combine, X, aligned, width)
 

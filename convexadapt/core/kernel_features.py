@@ -15,6 +15,7 @@ from convexadapt.core.types import Array, Matrix, Rows
 CANDIDATES_PER_LANDMARK = 4
 _FLOAT32_NOISE = 1e-5
 _SMALLEST_PIVOT = 1e-10
+_PROBED_ROWS = 500
 
 
 def gram_root(kernel: Kernel, X: Matrix, remedy: str) -> Array:
@@ -54,6 +55,8 @@ class NystromFeatures:
         rows = candidates.shape[0]
         rank = min(rank, rows)
         require_memory(16 * rows * rank, f"A kernel of rank {rank:,}", "Lower the rank.")
+        if kernel.name == "custom":  # pivoting would find a definite part of an indefinite kernel
+            gram_root(kernel, sample_rows(candidates, _PROBED_ROWS), "")
         columns, rng = kernel.against(candidates), np.random.default_rng(0)
         residual = kernel_diagonal(kernel, candidates)
         largest = residual.max()
