@@ -54,7 +54,13 @@ class ConstrainedProgram(Program):
 
     def violation(self, point: Point) -> float:
         repaired = self.base.repair(point)
-        added = (constraint._violation(repaired) for constraint in self.constraints)
+
+        def effect(moved: Point) -> float:
+            before = self.base.objective(repaired)
+            after = self.base.objective(self.base.repair(moved))
+            return abs(after - before) / self.base.scale(before)
+
+        added = (constraint._violation(repaired, effect) for constraint in self.constraints)
         return max([self.base.violation(point), *added])
 
     def bound(self, point: Point, duals: Duals) -> float | None:

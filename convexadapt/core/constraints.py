@@ -89,14 +89,25 @@ class Linear:
             for side, (rows, _, sign) in self._sides().items()
         }
 
-    def _violation(self, point: Point) -> float:
-        x = np.ravel(point[self.entry])
+    def _violation(self, point: Point, effect: Callable[[Point], float]) -> float:
+        """The largest excess, relative to its row's terms, so that no unit matters.
+
+        Where those terms vanish, as under ``x >= 0``, rounding would count as everything. There the
+        excess must be small in itself, and removing it must have little ``effect``.
+        """
+        x, sizes = np.ravel(point[self.entry]), abs(self.A)
         values = self.A @ x
-        excess = np.maximum(np.maximum(self.lower - values, values - self.upper), 0)
-        # Relative to the size of the row's terms, so that rescaling a row changes nothing.
-        size = abs(self.A).sum(axis=1) * (np.abs(x).mean() if len(x) > 1 and x.any() else 1.0)
-        size = np.maximum(size, np.abs(values))
-        return float(np.max(excess / np.where(size > 0, size, 1)))
+        excess = values - np.clip(values, self.lower, self.upper)
+        tiny = np.finfo(float).tiny
+        with np.errstate(over="ignore"):
+            relative = np.abs(excess) / (sizes @ np.abs(x) + np.abs(values - excess) + tiny)
+            absolute = np.abs(excess) / (sizes.sum(axis=1) * max(np.abs(x).mean(), 1) + tiny)
+        if not (vanishing := absolute < relative).any():
+            return float(relative.max())
+        A = self.A[np.flatnonzero(vanishing)]
+        mended = x - A.T @ (excess[vanishing] / ((A**2).sum(axis=1) + tiny))
+        change = effect({**point, self.entry: mended.reshape(np.shape(point[self.entry]))})
+        return float(np.minimum(relative, np.maximum(absolute, change)).max())
 
     def _penalty(self, point: Point, duals: Duals, label: str) -> Penalty:
         cost, offset = np.zeros(self.A.shape[1]), 0.0
@@ -154,8 +165,11 @@ class Convex:
         formulation.assign(variables, point)
         return variables, self._formulate(variables, label)
 
-    def _violation(self, point: Point) -> float:
-        return formulation.largest_violation(self._at(point, "")[1])
+    def _violation(self, point: Point, effect: Callable[[Point], float]) -> float:
+        constraints = self._at(point, "")[1]
+        # inv_pos(x) <= 2 also means x > 0, though a negative x has a value that meets it.
+        domains = [rule for each in constraints for side in each.args for rule in side.domain]
+        return formulation.largest_violation([*constraints, *domains])
 
     def _penalty(self, point: Point, duals: Duals, label: str) -> Penalty | None:
         variables, constraints = self._at(point, label)

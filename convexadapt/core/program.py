@@ -77,7 +77,8 @@ class Program(ABC):
     def violation(self, point: Point) -> float:
         """The largest relative violation of a constraint."""
         problem = self._formulated_at(point)
-        domains = [rule for variable in problem.variables() for rule in variable.domain]
+        sides = [side for part in (problem.objective, *problem.constraints) for side in part.args]
+        domains = [rule for side in sides for rule in side.domain]
         return formulation.largest_violation([*problem.constraints, *domains])
 
     def repair(self, point: Point) -> Point:

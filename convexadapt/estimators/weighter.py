@@ -99,9 +99,13 @@ class RatioWeighter(Weighter):
     """A weighter that models the density ratio, and so can weigh rows that it has not seen."""
 
     def predict_weights(self, X: Any) -> Array:
-        """A weight for each row of ``X``, on the scale of ``weights_``."""
+        """A weight for each row of ``X``, on the scale of ``weights_``.
+
+        None exceeds the number of source rows, which is the most that they can give evidence of.
+        """
         check_is_fitted(self)
-        return self._tempering(self._ratio(self.encoder_.transform(X, type(self).__name__)))
+        ratio = self._ratio(self.encoder_.transform(X, type(self).__name__))
+        return np.minimum(self._tempering(ratio), len(self.weights_))
 
     @abstractmethod
     def _ratio(self, features: Rows) -> Array:

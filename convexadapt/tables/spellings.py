@@ -170,7 +170,7 @@ def _bare(text: pd.Series) -> pd.Series:
 
 
 def _is_number(bare: pd.Series) -> pd.Series:
-    return bare.str.fullmatch("|".join(f"({form})" for form in _NUMBERS.values()))
+    return bare.str.fullmatch(_NUMBERS["."]) | bare.str.fullmatch(_NUMBERS[","])
 
 
 def _mostly(sample: pd.Series, matches: pd.Series) -> bool:

@@ -53,3 +53,29 @@ def test_a_cone_left_out_of_the_bound_is_named_in_the_scope():
 def test_a_bad_constraint_is_refused_at_once(constraint, message):
     with pytest.raises(ca.InputError, match=message):
         PROGRAMS["kmm"].subject_to(constraint())
+
+
+def regression(unit=1.0):
+    """Both true coefficients are negative."""
+    return ca.WeightedRiskProgram(S[:, :2] * [1, unit], -S[:, :2].sum(axis=1), loss="squared")
+
+
+def test_rounding_around_an_optimum_of_zero_is_no_violation():
+    program = regression().subject_to(ca.Linear("coef", np.eye(2), lower=0))
+    solution = ca.solve(program)
+    assert (solution.status, len(solution.attempts)) == ("optimal", 1)
+    rounded = {**solution, "coef": np.full_like(solution["coef"], -1e-14)}
+    assert program.certify(**rounded, duals=solution.duals).status() == "optimal"
+
+
+def test_a_tiny_coefficient_of_a_huge_feature_is_a_violation():
+    free = ca.solve(regression(1e7))
+    assert -1e-6 < np.ravel(free["coef"])[1] < 0
+    program = regression(1e7).subject_to(ca.Linear("coef", [0, 1], lower=0))
+    assert program.certify(**free, duals=free.duals).violation > 0.5
+
+
+def test_a_point_outside_an_atoms_domain_is_a_violation():
+    free = ca.solve(regression())
+    program = regression().subject_to(ca.Convex(lambda v: [cp.inv_pos(v["coef"]) <= 2]))
+    assert program.certify(**free, duals=free.duals).violation > 0.5

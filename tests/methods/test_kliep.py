@@ -46,3 +46,11 @@ def test_cross_validation_is_not_fooled_by_rows_that_are_centres():
     fitted = ca.KLIEP(gamma=[0.3, 30]).fit(S, X_target=T[:60])
     assert fitted.gamma_ == 0.3
     assert fitted.cv_results_[0].score > fitted.cv_results_[1].score
+
+
+@pytest.mark.filterwarnings("ignore::convexadapt.OverlapWarning")
+def test_a_target_that_reaches_past_the_source_does_not_narrow_the_kernel():
+    rng = np.random.default_rng(0)
+    source, target = rng.normal(size=(100, 1)), np.r_[rng.normal(size=(95, 1)), np.full((5, 1), 5)]
+    assert ca.KLIEP(gamma=[0.5, 20]).fit(source, X_target=target).gamma_ == 0.5
+    assert ca.KLIEP(gamma=20).fit(source, X_target=target).predict_weights([[5]]) == [100]

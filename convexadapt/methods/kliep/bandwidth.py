@@ -39,6 +39,8 @@ def cross_validate(
     """
     fold_of = np.random.default_rng(0).permutation(len(shares)) % folds
     source_shares = np.full(source.shape[0], 1 / source.shape[0])
+    # A row beyond the source would reward a narrow kernel without limit, on no evidence.
+    most_credit = max(source.shape[0] / 4, 2)
     held_out: list[Array] = []
     for gamma in track(gammas, "Bandwidths"):
         kernel = Kernel("rbf", gamma=gamma)
@@ -57,7 +59,7 @@ def cross_validate(
             )
             mixed = mixture.densities.times(x)[fold_of == fold]
             log_weights[fold_of == fold] += np.log(np.maximum(mixed, SMALLEST_DENSITY))
-        held_out.append(log_weights)
+        held_out.append(np.minimum(log_weights, np.log(most_credit)))
         if np.argmax(np.array(held_out) @ shares) < len(held_out) - 3:
             break
     if not held_out:
