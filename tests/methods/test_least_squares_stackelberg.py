@@ -97,6 +97,21 @@ def test_without_a_gram_matrix_a_negative_multiplier_is_only_local(monkeypatch):
     assert solution.certificate.bound <= exact.objective <= solution.objective + 1e-9
 
 
+@pytest.mark.parametrize(("mean", "gamma"), [(1e3, 1e8), (1e5, 1e12)])
+def test_a_large_mean_does_not_loosen_the_tolerance(monkeypatch, mean, gamma):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=(150, 40)) * np.logspace(0, -1, 40), np.ones(150)])
+    y = mean + X[:, :-1] @ rng.normal(size=40) + 0.01 * rng.normal(size=150)
+    data = X, y, y + rng.normal(size=150), gamma
+    program = Game(*data[:3], gamma=gamma)
+    solution = ca.solve(program)
+    assert solution.status == "optimal"
+    assert solution.objective <= cost(np.linalg.lstsq(X, y)[0], *data) < 0.1
+    assert program.certify(coef=mean * np.eye(41)[-1]).status() == "inaccurate"
+    monkeypatch.setitem(module.LARGEST_FIRST_CHOICE, "dense", 0)  # Krylov subspaces go first
+    assert ca.solve(program).objective == pytest.approx(solution.objective, rel=1e-4)
+
+
 @pytest.mark.parametrize("unit", [1e-5, 1e5])
 def test_units_change_nothing(unit):
     expected = ca.solve(Game(X, y, z, gamma=1))["coef"]

@@ -44,9 +44,10 @@ class LeastSquaresStackelbergProgram(Program):
 
     This is not convex, but it is least squares on a sphere (Wang et al., 2022), which has no
     duality gap. ``formulate`` gives the dual, whose maximum is this minimum, in either form of
-    Wang, Chen, Jiang, Li and Li (2021). The bound is Lagrange's on the sphere, and the scale is the
-    zero model's cost. The entries are ``coef``, ``intercept`` and ``attained``, which is false if
-    the cost only approaches its infimum as ``w`` grows. ``coef`` is then large and finite.
+    Wang, Chen, Jiang, Li and Li (2021). The bound is Lagrange's on the sphere. The scale is the
+    answer's own cost, but no less than ``1e-4 ||y - mean(y)||^2``. The entries are ``coef``,
+    ``intercept`` and ``attained``, which is false if the cost only approaches its infimum as ``w``
+    grows. ``coef`` is then large and finite.
 
     Args:
         X: The rows, as an array or a CSR matrix. A column of ones moves like any other.
@@ -80,16 +81,16 @@ class LeastSquaresStackelbergProgram(Program):
         )
 
     def formulate(self) -> cp.Problem:
-        # Both forms are stated per unit of the scale, so that their numbers are of order one.
+        # Both forms are stated per unit of the zero model's cost, to keep them of order one.
         mu, multiplier = cp.Variable(name="mu"), cp.Variable(name="lambda")
         form = self._semidefinite if self.form == "sdp" else self._second_order
-        return cp.Problem(cp.Maximize(self._scale * mu), form(mu, multiplier))
+        return cp.Problem(cp.Maximize(self._unit * mu), form(mu, multiplier))
 
     def _semidefinite(self, mu: cp.Variable, multiplier: cp.Variable) -> list[cp.Constraint]:
         sphere, d = self._sphere, self.X.shape[1]
         X, y, z = sphere.toarray()[:, :-1] / sphere.factor, self._y, 2 * sphere.last
         G = np.column_stack([X, z - y, -y])
-        A = G.T @ G / self._scale
+        A = G.T @ G / self._unit
         B = linalg.block_diag(np.zeros((d, d)), np.ones((2, 2)))
         C = linalg.block_diag(np.eye(d) / self.gamma, [[0, -0.5], [-0.5, 0]])
         # A congruence keeps the cone, and evens out the units of the features.
@@ -101,11 +102,11 @@ class LeastSquaresStackelbergProgram(Program):
     def _second_order(self, mu: cp.Variable, multiplier: cp.Variable) -> list[cp.Constraint]:
         # The paper's d_k + lambda / gamma and g_k, times gamma and its root.
         spectrum = self._spectrum
-        d, g = 4 * spectrum.values / self._scale, 4 * spectrum.pull / self._scale
+        d, g = 4 * spectrum.values / self._unit, 4 * spectrum.pull / self._unit
         s = cp.Variable(len(d), name="s")
         size = np.maximum(d, 1)
         room = (d + multiplier) / size
-        total = 4 * np.sum(self._sphere.target**2) / self._scale
+        total = 4 * np.sum(self._sphere.target**2) / self._unit
         return [
             cp.SOC(s + room, cp.vstack([2 * g / np.sqrt(size), s - room])).set_label(
                 "s room >= g^2"
@@ -127,7 +128,7 @@ class LeastSquaresStackelbergProgram(Program):
         if self.fit_intercept:
             intercept = np.mean(self.y - self.X @ w + (w @ w) / self.gamma * (self.y - self.z))
         at_infinity = np.sum((self._sphere.last - self._sphere.target) ** 2)
-        attained = self.objective(point) <= at_infinity + TIE * self._scale
+        attained = self.objective(point) <= at_infinity + TIE * self.scale(at_infinity)
         return {"coef": w, "intercept": np.asarray(intercept), "attained": np.asarray(attained)}
 
     def objective(self, point: Point) -> float:
@@ -139,7 +140,7 @@ class LeastSquaresStackelbergProgram(Program):
         cost, bound = sphere.cost(r), max(0.0, *map(sphere.ball_bound, residuals))
         if self._gram_is_affordable:
             # In the hard case the Lagrangian is barely convex. Padding costs no more than itself.
-            for padding in self._scale * 10.0 ** np.arange(-12, 3, 2):
+            for padding in self.scale(cost) * 10.0 ** np.arange(-12, 3, 2):
                 if cost - bound <= 100 * padding:
                     break
                 found = sphere.lagrangian_bound(r, sphere.multiplier(r) + padding)
@@ -156,10 +157,10 @@ class LeastSquaresStackelbergProgram(Program):
         if (multiplier := sphere.multiplier(r)) >= 0:
             return None
         tangent = sphere.transpose_times(sphere.residual(r)) + multiplier * r
-        return 2 * float(np.linalg.norm(tangent)) / self._scale
+        return 2 * float(np.linalg.norm(tangent)) / self.scale(sphere.cost(r))
 
     def scale(self, objective: float) -> float:
-        return self._scale
+        return max(self._least_scale, min(self._unit, float(objective)))
 
     @property
     def scope(self) -> str:
@@ -187,7 +188,7 @@ class LeastSquaresStackelbergProgram(Program):
 
     @property
     def solver_scaling(self) -> float:
-        return 1 / self._scale
+        return 1 / self._unit
 
     @property
     def constrainable(self) -> Mapping[str, tuple[int, ...]]:
@@ -195,7 +196,7 @@ class LeastSquaresStackelbergProgram(Program):
 
     def read_answer(self, values: Point, duals: Duals) -> Point:
         """``w`` leads a null vector of the pencil, and the solver's ``lambda`` determines it."""
-        room = float(values["lambda"]) * self._scale / 4 + self._spectrum.values[0]
+        room = float(values["lambda"]) * self._unit / 4 + self._spectrum.values[0]
         return self._answer(self._spectrum.points(max(room, 0.0))).point
 
     def _by_eigenvalues(self, run: Run) -> Candidate:
@@ -207,11 +208,12 @@ class LeastSquaresStackelbergProgram(Program):
 
     def _by_krylov(self, run: Run) -> Candidate:
         start = None if run.start is None else onto_sphere(run.start.point["coef"], self.gamma)
-        return self._answer([solve_by_krylov(self._sphere, run, self._scale, start)])
+        return self._answer([solve_by_krylov(self._sphere, run, self.scale, start)])
 
     def _answer(self, points: list[Array]) -> Candidate:
-        r = best_of(self._sphere, points, TIE * self._scale)
-        finite = away_from_pole(self._sphere, r, POLE_SLACK * self._scale)
+        scale = self.scale(min(map(self._sphere.cost, points)))
+        r = best_of(self._sphere, points, TIE * scale)
+        finite = away_from_pole(self._sphere, r, POLE_SLACK * scale)
         w = off_sphere(finite, self.gamma)
         return Candidate({"coef": w}, {RESIDUAL: self._sphere.residual(r)})
 
@@ -231,10 +233,17 @@ class LeastSquaresStackelbergProgram(Program):
         return self._sphere.target + self._sphere.last
 
     @cached_property
-    def _scale(self) -> float:
+    def _unit(self) -> float:
         """If the zero model is all but exact, the providers' wishes set the units."""
         zero_model, wishes = np.sum(self._y**2), 4 * np.sum(self._sphere.last**2)
         return float(max(zero_model, 1e-6 * wishes, 1e-20 * (self.y @ self.y))) or 1.0
+
+    @cached_property
+    def _least_scale(self) -> float:
+        """For a fit that is all but exact. A mean of ``y`` counts only through its rounding."""
+        spread = np.sum((self.y - self.y.mean()) ** 2)
+        rounding = 1e-14 * max(self._unit, 4 * np.sum(self._sphere.last**2))
+        return float(max(1e-4 * spread, rounding, 1e-20 * (self.y @ self.y)))
 
     @property
     def _gram_is_affordable(self) -> bool:

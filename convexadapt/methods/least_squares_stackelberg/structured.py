@@ -1,5 +1,6 @@
 """Least squares on the unit sphere: by a spectrum, or by Krylov subspaces for large data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -93,7 +94,9 @@ def away_from_pole(sphere: Sphere, r: Array, slack: float) -> Array:
     return r if distance > 1e-45 else moved
 
 
-def solve_by_krylov(sphere: Sphere, run: Run, scale: float, start: Array | None = None) -> Array:
+def solve_by_krylov(
+    sphere: Sphere, run: Run, scale_at: Callable[[float], float], start: Array | None = None
+) -> Array:
     """Minimise over the point, its last step and a Krylov space of its gradient, again and again.
 
     Each round is a small problem of the same kind. The start is partly random, since in the hard
@@ -106,6 +109,7 @@ def solve_by_krylov(sphere: Sphere, run: Run, scale: float, start: Array | None 
     for _ in range(MOST_RESTARTS):
         residual = sphere.residual(r)
         cost, gradient = float(residual @ residual), sphere.transpose_times(residual)
+        scale = scale_at(cost)
         if run.finished(cost, max(sphere.ball_bound(residual), 0), scale):
             break
         tangent = gradient - (gradient @ r) * r
