@@ -68,6 +68,36 @@ def test_an_optimum_of_zero_is_certified(n, d):
     assert solution.objective <= 1e-6 * solution.certificate.scale
 
 
+@pytest.mark.parametrize("size", [1e3, 1e5, 1e8])
+@pytest.mark.parametrize(("n", "d", "outliers"), [(60, 3, 1), (30, 8, 1), (60, 3, 40)])
+def test_outliers_do_not_loosen_the_tolerance(size, n, d, outliers):
+    source, target = gaussian_shift(n, d)
+    without = solved(source[outliers:], target)
+    source[:outliers, 0] = size
+    solution = solved(source, target)
+    assert solution.status == "optimal"
+    assert solution.objective <= without.objective + 1e-5
+    poor = np.append(np.zeros(outliers), np.full(n - outliers, n / (n - outliers)))
+    certificate = Program(source, target).certify(weights=poor, duals=solution.duals)
+    assert certificate.status(1e-2) == "inaccurate"
+
+
+@pytest.mark.parametrize("ridge", [1e-3, 1e3, 1e9, 1e15])
+def test_a_ridge_may_hold_on_to_an_outlier(ridge):
+    source, target = gaussian_shift(30, 3)
+    source[0, 0] = 1e5
+    assert solved(source, target, ridge=ridge).status == "optimal"
+
+
+def test_an_outlier_does_not_widen_the_slack():
+    source, target = gaussian_shift(60, 3)
+    source[0, 0] = 1e5
+    program = Program(source, target)
+    even = ca.solve(program.most_even(ca.solve(program, tol=0.09), 0.1))
+    assert even.status == "optimal"
+    assert program.discrepancy(even["weights"]) < Program(source[1:], target).discrepancy() / 2
+
+
 def test_only_an_intercept_tells_a_sample_from_its_mirror_image():
     source = gaussian_shift(30, 2)[1]
     assert Program(source, -source).discrepancy() == pytest.approx(0, abs=1e-12)

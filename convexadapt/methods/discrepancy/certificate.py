@@ -23,7 +23,7 @@ class Goal:
     """Minimise ``max(discrepancy(p), floor) + sum(ridge / counts * (p - uniform)^2)``.
 
     ``p`` is on the simplex. Its entry ``g`` is the mass of ``counts[g]`` source rows, which share
-    it evenly. ``scale`` is the objective at uniform weights.
+    it evenly. ``scale`` is the objective at uniform weights, or less if outliers inflate that.
     """
 
     counts: Array

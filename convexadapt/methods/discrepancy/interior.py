@@ -87,14 +87,14 @@ class Iterate:
         return float(self.x @ self.z + np.vdot(self.S, self.Z))
 
 
-def first_iterate(cone: Cone, goal: Goal) -> Iterate:
-    """Uniform masses, with multipliers that put them on the central path."""
+def first_iterate(cone: Cone, goal: Goal, masses: Array | None = None) -> Iterate:
+    """These masses or uniform ones, with multipliers that put them on the central path."""
+    p = goal.uniform if masses is None else masses
     E, floor = cone.identity, goal.floor / goal.scale
-    S, order = cone.apply(goal.uniform) - cone.offset, np.vdot(E, E)
+    S, order = cone.apply(p) - cone.offset, np.vdot(E, E)
     t = max(-cone.least(S), floor) + 0.5
-    x = np.append(goal.uniform, t - floor)
-    z = t / (order + 1) * _barrier_weights(cone, goal) / x
-    return Iterate(x, S + t * E, z, E / (order + 1), float(z[:-1].mean()))
+    x, mu = np.append(p, t - floor), t / (order + 1) * _barrier_weights(cone, goal)
+    return Iterate(x, S + t * E, mu / x, E / (order + 1), float(np.mean(mu[:-1] / goal.uniform)))
 
 
 def next_iterate(cone: Cone, goal: Goal, now: Iterate) -> Iterate | None:

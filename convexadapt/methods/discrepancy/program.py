@@ -90,6 +90,11 @@ class DiscrepancyProgram(Program):
     def _resolution(self) -> float:
         """The least scale of which a millionth is still well above rounding."""
 
+    @property
+    def _ceiling(self) -> float:
+        """The most that the unweighted discrepancy counts for in the scale."""
+        return np.inf
+
     @cached_property
     def shapes(self) -> Mapping[str, tuple[int, ...]]:
         return {"weights": (self._n,)}
@@ -115,7 +120,8 @@ class DiscrepancyProgram(Program):
         return self._goal.bound(witness, self._n * costs["weights"])
 
     def scale(self, objective: float) -> float:
-        return self._scale
+        # Only a strong ridge holds the optimum above the ceiling.
+        return max(self._scale, min(self._unweighted, objective))
 
     @property
     def solver_scaling(self) -> float:
@@ -135,7 +141,7 @@ class DiscrepancyProgram(Program):
 
     @property
     def _scale(self) -> float:
-        return max(self._unweighted, self.floor, self._resolution)
+        return max(min(self._unweighted, self._ceiling), self.floor, self._resolution)
 
     @property
     def _goal(self) -> Goal:

@@ -8,6 +8,8 @@ import numpy as np
 from convexadapt.core.types import Array
 from convexadapt.methods.discrepancy.certificate import Witness
 
+FAR = 10  # times the usual length of a row
+
 
 @dataclass(frozen=True, eq=False)
 class MomentGap:
@@ -17,9 +19,29 @@ class MomentGap:
     target: Array
 
     @cached_property
+    def nearness(self) -> Array:
+        """One for most rows. For an outlier, the factor that brings ``x x'`` down to their size.
+
+        The usual length is the target's, or the shortest non-zero source row's if that is more.
+        """
+        squares = self._squared_lengths
+        if not squares.any():
+            return np.ones(len(squares))
+        limit = FAR**2 * max(np.trace(self.target), squares[squares > 0].min())
+        return limit / np.maximum(squares, limit)
+
+    @cached_property
+    def ceiling(self) -> float:
+        """A size for ``M`` that outliers in the source cannot inflate."""
+        near = self.nearness == 1
+        if near.all():
+            return np.inf
+        return max(self.norm(near / near.sum()), self.norm(np.zeros(len(near))))
+
+    @cached_property
     def magnitude(self) -> float:
-        """The size of the terms that cancel in ``M``."""
-        source = np.vdot(self.features, self.features) / len(self.features)
+        """The size of the terms that cancel in ``M``, once outliers have lost their weight."""
+        source = self._squared_lengths[self.nearness == 1].mean()
         return float(max(source, np.trace(self.target)))
 
     def __call__(self, p: Array) -> Array:
@@ -40,6 +62,10 @@ class MomentGap:
         values, vectors = np.linalg.eigh(self(p))
         top = np.abs(values).argmax()
         return np.sign(values[top]) * np.outer(vectors[:, top], vectors[:, top])
+
+    @cached_property
+    def _squared_lengths(self) -> Array:
+        return np.einsum("ij,ij->i", self.features, self.features)
 
 
 def second_moment(X: Array, p: Array) -> Array:

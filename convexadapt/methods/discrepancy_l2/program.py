@@ -37,8 +37,8 @@ class L2DiscrepancyProgram(DiscrepancyProgram):
     a square root of the pooled Gram matrix take the place of the ``x``.
 
     The bound replaces ``t`` by ``<U, M(p)>``, for a symmetric ``U`` of nuclear norm at most one,
-    and minimises that exactly. The scale is the objective at uniform weights. The solution's entry
-    is ``weights``.
+    and minimises that exactly. The scale is the objective at uniform weights, less what outliers in
+    the source add to it. The solution's entry is ``weights``.
 
     Args:
         X_source: The rows to weigh: an array or a CSR matrix. Their features are dense.
@@ -101,6 +101,10 @@ class L2DiscrepancyProgram(DiscrepancyProgram):
     @property
     def _resolution(self) -> float:
         return 1e-6 * self._gap.magnitude or 1.0
+
+    @property
+    def _ceiling(self) -> float:
+        return self._gap.ceiling
 
     @property
     def scope(self) -> str:

@@ -1,5 +1,7 @@
 """An interior-point method for ``-tI <= M(p) <= tI`` that uses the rank of each ``x x'``."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import linalg
 from scipy.linalg import blas
@@ -27,19 +29,24 @@ BLOCK_ROWS = 1024
 
 def minimise_norm(gap: MomentGap, goal: Goal, run: Run) -> tuple[Array, Array]:
     """The best masses that were found, and the multipliers of the two cones that bound them."""
-    best, objective = goal.uniform, np.inf
+    # From uniform masses, shedding an outlier would use up the digits that the answer needs.
+    damped = goal.uniform * gap.nearness
+    starts = [goal.uniform, damped / damped.sum()] if gap.nearness.min() < 1 else [goal.uniform]
+    values = [goal.objective(p, gap.norm(p)) for p in starts]
+    best, objective = starts[np.argmin(values)], min(values)
     multipliers, bound = np.zeros((2, *gap.target.shape)), goal.floor
-    cone = SpectralCone(gap, goal.scale)
-    now = first_iterate(cone, goal)
+    rescaled = replace(goal, scale=max(goal.scale, objective))
+    cone = SpectralCone(gap, rescaled.scale)
+    now = first_iterate(cone, rescaled, best)
     for _ in range(MOST_STEPS):
         p, Z = now.masses, now.Z
         if (value := goal.objective(p, gap.norm(p))) < objective:
             best, objective = p, value
         if (value := goal.bound(gap.witness(Z[0] - Z[1]))) > bound:
             multipliers, bound = Z, value
-        if run.finished(objective, bound, goal.scale):
+        if run.finished(objective, bound, max(goal.scale, objective)):
             break
-        if (following := next_iterate(cone, goal, now)) is None:
+        if (following := next_iterate(cone, rescaled, now)) is None:
             break
         now = following
     return best, multipliers
