@@ -6,6 +6,7 @@ from scipy.optimize import minimize
 from sklearn.linear_model import LogisticRegression
 
 import convexadapt as ca
+from convexadapt.methods.nash import structured
 from problems.game_data import enron, two_gaussians
 
 X, y = two_gaussians(12, 2)
@@ -38,7 +39,7 @@ def savings_by_search(loss, answer):
     def adversary(flat):
         U = flat.reshape(X.shape)
         losses = LOSSES[loss](-(U @ theta[:-1] + theta[-1]))
-        return np.mean(STAKES * losses + np.sum((U - X) ** 2, axis=1))
+        return np.mean(STAKES * losses + np.sum((U - X) ** 2, axis=1)) / STAKES.mean()
 
     pairs = (learner, theta), (adversary, U.ravel())
     return sum(cost(now) - minimize(cost, now, tol=1e-10).fun for cost, now in pairs)
@@ -52,6 +53,23 @@ def test_the_gap_is_the_nikaido_isoda_value(loss):
     solution = ca.solve(program)
     assert solution.status == "optimal"
     assert savings_by_search(loss, solution) <= solution.certificate.gap + 1e-12
+
+
+@each_loss
+@pytest.mark.parametrize("unit", [1e-9, 1e12])
+@pytest.mark.parametrize("stakes", [y, 0 * y], ids=["spam", "none"])
+def test_the_adversarys_units_change_no_verdict(loss, unit, stakes):
+    usual, other = (
+        game(loss=loss, rho_adversary=2 * k, adversary_weight=k * stakes) for k in (1, unit)
+    )
+    assert other.certify(**PLAY).gap == pytest.approx(usual.certify(**PLAY).gap)
+    gaps = [
+        g.adversary_response(PLAY).certify(tau=PLAY["tau"]).relative_gap for g in (usual, other)
+    ]
+    assert gaps[1] == pytest.approx(gaps[0])
+    assert ca.solve(other).status == "optimal"
+    naive = ca.solve(game(loss=loss, adversary_weight=0 * y))
+    assert other.certify(**naive).status() == ("inaccurate" if stakes.any() else "optimal")
 
 
 @each_loss
@@ -104,6 +122,18 @@ def test_a_strong_adversary_takes_few_steps(loss, everyone_moves):
     solution = ca.solve(program)
     assert solution.status == "optimal"
     assert len(solution.history) <= 20
+
+
+def test_a_search_that_stalls_says_so(monkeypatch):
+    monkeypatch.setattr(structured, "MOST_RESTARTS", 1)
+    X, y = two_gaussians(40, 100)
+    program = game(X, y, loss="trigonometric", rho_learner=1e-2, rho_adversary=1e-3)
+    with pytest.warns(ca.AccuracyWarning):
+        solution = ca.solve(program)
+    assert solution.status == "inaccurate"
+    response = program.learner_response(solution)
+    now = response.certify(coef=solution["coef"], intercept=solution["intercept"])
+    assert 1e-2 < now.objective - ca.solve(response).objective <= solution.certificate.gap + 1e-6
 
 
 def test_committing_is_never_worse_for_the_learner():

@@ -27,6 +27,11 @@ class Players:
     rho_adversary: float
     strength: Array
 
+    @property
+    def stake(self) -> float:
+        """The unit of the adversary's cost: ``mean(c)``, or with no stake the price of a move."""
+        return self.rho_adversary * (float(self.strength.mean()) or 1.0)
+
     def learner_risk(self, tau: Array, direction: Array) -> Risk:
         rows, no_erosion = MovedRows(self.X, tau, direction), np.zeros(len(tau))
         return Risk(rows, self.y, self.shares, self.loss, self.rho_learner, no_erosion)
@@ -57,9 +62,9 @@ class Players:
         return self.rho_adversary * float(np.mean(a * gains))
 
     def savings(self, theta: Array, tau: Array) -> tuple[float, float]:
-        """What the learner and the adversary could each save alone, never understated."""
+        """What each could save alone, never understated. The adversary's is per unit of stake."""
         learner = self.learner_risk(tau, theta[:-1]).cost(theta)
         return (
             max(learner - max(self.learner_response(theta, tau).bound, 0.0), 0.0),
-            max(self.adversary_cost(theta, tau) - self.adversary_bound(theta), 0.0),
+            max(self.adversary_cost(theta, tau) - self.adversary_bound(theta), 0.0) / self.stake,
         )

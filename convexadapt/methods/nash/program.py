@@ -30,6 +30,7 @@ class NashProgram(PredictionGame):
         adversary:  mean_i [c_i loss(-z_i) + rho_adversary / 2 ||u_i - x_i||^2]
 
     The objective is the Nikaido-Isoda value, the sum of what each would save by a best response.
+    The adversary's saving is divided by ``mean(c)``, so the units of its cost do not matter.
     The bound is zero, so that value is also the gap, and ``"optimal"`` means an equilibrium to
     within the tolerance. The scale is the zero model's loss. The solution's entries are ``coef``,
     ``intercept`` and ``tau``.

@@ -169,9 +169,9 @@ class AdversaryResponseProgram(_BestResponse):
         return self.game.players.adversary_bound(self._theta)
 
     def scale(self, objective: float) -> float:
-        """The cost of not moving, or the zero model's loss if that is more."""
+        """The cost of not moving, or its cost against the zero model if that is more."""
         unmoved = self.objective({"tau": np.zeros(len(self.game.y))})
-        return max(unmoved, self.game.players.loss.at_zero)
+        return max(unmoved, self.game.players.stake * self.game.players.loss.at_zero)
 
     @property
     def scope(self) -> str:
@@ -179,6 +179,10 @@ class AdversaryResponseProgram(_BestResponse):
 
     def structured_paths(self, linear: Sequence[Linear] = ()) -> Sequence[StructuredPath]:
         return [StructuredPath("a scalar root for each row", self._by_roots)]
+
+    @property
+    def solver_scaling(self) -> float:
+        return len(self.game.y) / self.game.players.stake
 
     @property
     def direct_size(self) -> float:
