@@ -237,3 +237,20 @@ def test_spambase_agrees_with_a_conic_solver():
 def test_bad_input_is_named(options, words):
     with pytest.raises(ca.InputError, match=words):
         ca.solve(game(**options))
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("starts", [1, 2])
+@pytest.mark.parametrize("others", [0, 10], ids=["maximum", "saddle"])
+def test_the_search_leaves_a_stationary_point_that_is_no_minimum(loss, starts, others):
+    # By symmetry the zero model is stationary, and the plain and cautious starts are both zero.
+    rows = np.zeros((4 + 2 * others, 1 + others))
+    rows[:2, 0], rows[4:, 1:] = [1, -1], np.kron(np.eye(others), [[30], [-30]])
+    labels = np.append([0, 0], np.ones(len(rows) - 2))
+    options = {"rho_learner": 0.01, "rho_adversary": 0.1, "adversary_weight": 1 - labels}
+    program = game(rows, labels, loss=loss, adversary_loss="logistic", starts=starts, **options)
+    models = np.zeros((41 * 41, 2 + others))
+    models[:, [0, -1]] = list(itertools.product(np.linspace(0, 4, 41), repeat=2))
+    solution = ca.solve(program)
+    assert solution.status == "local"
+    assert solution.objective <= costs(program, models).min() + 1e-6

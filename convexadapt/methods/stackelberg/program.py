@@ -29,11 +29,12 @@ from convexadapt.methods.prediction_game.rows import MovedRows
 from convexadapt.methods.stackelberg.certificate import Leader
 from convexadapt.methods.stackelberg.quadratic import QuadraticGame
 from convexadapt.methods.stackelberg.sequential import LocalAnswer, descend_locally, model_at
-from convexadapt.methods.stackelberg.starts import stretched
+from convexadapt.methods.stackelberg.starts import nudged, stretched
 
 LOSSES: dict[str, Loss] = {"hinge": Hinge(), "logistic": Logistic(), "squared": Squared()}
 ADVERSARY_LOSSES = ("linear", "logistic", "worst_case")
 LOCAL_MARGINS = "margins of the local model"
+MOST_NUDGES = 5
 
 Case = Literal["absorbed", "convex", "relaxed", "local"]
 
@@ -65,7 +66,8 @@ class StackelbergProgram(PredictionGame):
         kernel: With any but ``"linear"``, the game is played on ``feature_map(X)``.
         gamma: The kernel's gamma.
         rank: How many Nyström features stand in for the kernel. By default it is exact.
-        starts: The most points from which a non-convex game is searched.
+        starts: The most points from which a non-convex game is searched. The best end is then
+            nudged and searched again, in case it is a saddle or a maximum.
     """
 
     _: KW_ONLY
@@ -251,6 +253,17 @@ class StackelbergProgram(PredictionGame):
         # A stationary point is preferred, unless another is lower by more than the tolerance.
         slack = run.tol * scale
         best = min(answers, key=lambda answer: answer.cost + slack / 2 * (answer.shortfall > slack))
+        # A saddle or a maximum is stationary too, and symmetric data lead straight to one.
+        rng = np.random.default_rng(0)
+        for _ in range(MOST_NUDGES):
+            if run.finished(best.cost, bound, scale):
+                break
+            start = nudged(self._leader, best.theta, rng), best.alpha
+            if (
+                found := descend_locally(self._leader, *start, run, bound)
+            ).cost > best.cost - slack:
+                break
+            best = found
         return Candidate(as_model(best.theta), duals | {LOCAL_MARGINS: self.shares * best.alpha})
 
     def _other_starts(self, run: Run) -> Iterator[tuple[Array, Array | None]]:

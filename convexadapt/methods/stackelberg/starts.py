@@ -9,6 +9,9 @@ from scipy.sparse.linalg import LinearOperator, lsmr
 from convexadapt.core.types import Array, Matrix
 from convexadapt.core.validation import dense
 from convexadapt.methods.prediction_game.rows import SMALL_BLOCK, MovedRows
+from convexadapt.methods.stackelberg.certificate import Leader
+
+NUDGE = 0.1  # about how far a nudge moves the scores
 
 
 def stretched(X: Matrix, theta: Array, squared_norm: float) -> Iterator[Array]:
@@ -22,6 +25,18 @@ def stretched(X: Matrix, theta: Array, squared_norm: float) -> Iterator[Array]:
     reach = np.sqrt(along**2 + max(squared_norm - w @ w, 0))
     for sign in (1, -1):
         yield theta + (sign * reach - along) * direction
+
+
+def nudged(leader: Leader, theta: Array, rng: np.random.Generator) -> Array:
+    """``theta``, a short way along a random line, on the side that costs less."""
+    w = rng.normal(size=len(theta) - 1)
+    w /= np.linalg.norm(w)
+    direction = np.append(w, -leader.shares @ (leader.X @ w))
+    response = leader.response(theta)
+    rises = leader.slopes(theta, response).times(direction) / response.stiffness
+    slope, bend = np.sqrt(leader.shares @ rises**2), leader.shares @ np.abs(response.tau)
+    step = NUDGE / (slope + np.sqrt(NUDGE * (bend + leader.rho))) * direction
+    return min(theta + step, theta - step, key=leader.cost)
 
 
 def _flattest_direction(X: Matrix) -> Array:
