@@ -28,7 +28,8 @@ class Guarantee(FieldDisplay):
     Attributes:
         quantity: What is bounded.
         terms: What adds up to ``value``.
-        confidence: The least chance, over the draw of the samples, that the bound holds.
+        confidence: The least chance, over the draw of the samples, that the bound holds. For the
+            0/1 loss it is also over the random signs that estimate the Rademacher terms.
     """
 
     quantity: str
@@ -77,7 +78,10 @@ def zero_one_discrepancy_bound(
 
     With ``weights``, which may depend on the rows, the weighted sample takes the place of the
     source population. ``hypotheses`` must have two classes, and be chosen without seeing the rows.
-    The bound fails with probability at most ``delta``.
+
+    The bound fails with probability at most ``delta``, over the rows and the random signs that
+    estimate its Rademacher terms. The signs come from a fixed seed, and are treated as one random
+    draw that is independent of the rows. Calling again does not draw them afresh.
     """
     delta = _as_risk(delta)
     if isinstance(hypotheses, Hypotheses) and hypotheses.depends_on_rows:
@@ -219,7 +223,8 @@ def _rademacher(family: Family, rows: Array, risk: float) -> float:
     """``(2 / m) E max_h |sum_i sign_i h(x_i)|`` for ``h`` in {0, 1}, negations included.
 
     It is a mean over random signs, raised by McDiarmid's margin so as to fall short with
-    probability at most ``risk``. One sign moves one draw by at most ``4 / m``.
+    probability at most ``risk`` over those signs, for which a fixed seed stands in. One sign moves
+    one draw by at most ``4 / m``.
     """
     rng, signs, total = np.random.default_rng(0), np.zeros(family.rows), 0.0
     for _ in range(SIGN_DRAWS):
