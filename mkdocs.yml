@@ -32,13 +32,29 @@ nav:
   - Guides:
       - reweighting.md
       - choosing.md
+      - model_selection.md
       - programs.md
       - compare.md
       - papers.md
       - migrating.md
-  - Methods:
+  - Transfer:
       - methods/kmm.md
       - methods/kliep.md
+      - methods/ulsif.md
+      - methods/logistic_ratio.md
+      - methods/discrepancy_01.md
+      - methods/discrepancy_l2.md
+      - methods/guarantees.md
+      - methods/risk.md
+      - methods/multitask.md
+  - Adversaries:
+      - methods/mpm.md
+      - methods/invariant_svm.md
+      - methods/structured_svm.md
+      - methods/stackelberg.md
+      - methods/least_squares_stackelberg.md
+      - methods/nash.md
+      - methods/matrix_game.md
   - Reference:
       - tables.md
       - solvers.md
@@ -47,4 +63,5 @@ nav:
       - limits.md
       - performance.md
       - reference.md
+      - signatures.md
       - architecture.md
