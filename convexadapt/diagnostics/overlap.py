@@ -29,7 +29,7 @@ def overlap_problem(
     if outside.max() > 2 * WORRYING_SHARE and probes.shape[0] >= FEWEST_ROWS:
         return (
             f"The samples barely overlap: about {outside.max():.0%} of the target is outside the "
-            f"source's range of {names[outside.argmax()]!r}. Weights cannot make up for that. "
+            f"source's range of {names[int(outside.argmax())]!r}. Weights cannot make up for that. "
             "Check that both are in the same units, or leave that column out."
         )
     if (share := _stranded_share(reference, probes)) > WORRYING_SHARE:

@@ -24,7 +24,7 @@ def spanning_features(
     if rank is not None:
         candidates = sample_rows(X, max(CANDIDATES_PER_LANDMARK * rank, 1000), weights)
         return NystromFeatures.fit(kernel, candidates, rank)
-    count = X.shape[0] if weights is None else np.count_nonzero(weights)
+    count = X.shape[0] if weights is None else int(np.count_nonzero(weights))
     what, remedy = f"The exact kernel on {count:,} rows", "Give a rank, such as rank=500."
     if count > MOST_EXACT_ROWS:
         raise TooLargeError(f"{what} is past the limit of {MOST_EXACT_ROWS:,}. {remedy}")
