@@ -168,3 +168,12 @@ def test_an_exact_kernel_on_too_many_copies_is_refused():
     program = ca.InvariantSVMProgram(*gaussian_classes(7000, 4), invariance=SHIFTS, kernel="rbf")
     with pytest.raises(ca.TooLargeError, match="rank"):
         ca.solve(program)
+
+
+def test_the_intercepts_need_not_sum_to_zero():
+    program = ca.InvariantSVMProgram(*gaussian_classes(30, 2, classes=3), fit_intercept=True)
+    free = ca.solve(program)
+    raised = ca.solve(program.subject_to(ca.Linear("intercept", np.ones(3), lower=6)))
+    assert raised.status == "optimal"
+    # Adding 2 to each changes no margin, and costs only its penalty.
+    assert raised.objective == pytest.approx(free.objective + 3 * 2**2 / 2, rel=1e-5)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -129,3 +131,15 @@ def test_an_exact_kernel_that_cannot_fit_is_refused_with_the_option_that_scales(
 def test_bad_input_names_its_cause(y, options, message):
     with pytest.raises(ca.InputError, match=message):
         ca.WeightedRiskProgram(X, y, **options)
+
+
+@pytest.mark.parametrize(
+    "build", [ca.WeightedRiskProgram, partial(ca.MultiTaskProgram, task=np.arange(120) % 2)]
+)
+def test_the_scope_says_when_the_intercepts_are_tied(build):
+    tied = ca.solve(build(X, THREE).subject_to(ca.Linear("intercept", [1, 0, 0], lower=2)))
+    assert tied["intercept"][0] == pytest.approx(2, abs=1e-4)
+    assert tied["intercept"].sum() == pytest.approx(0, abs=1e-9)
+    assert "intercept summing to zero" in tied.certificate.scope
+    for free in (build(X, TWO), build(X, THREE, fit_intercept=False)):
+        assert "intercept" not in free.scope

@@ -32,6 +32,8 @@ class MultiTaskProgram(RiskProgram):
     ``task_intercept`` and ``scores``. ``task_coef`` has a row for each of ``tasks``, and those
     rows again for each further output.
 
+    With more than two classes, the entries of ``b`` sum to zero, also under added constraints.
+
     Args:
         X: The rows: an array or a CSR matrix.
         y: Their classes, or numbers for the squared loss.
@@ -92,7 +94,7 @@ class MultiTaskProgram(RiskProgram):
         return {**coefs, **(intercepts if self.fit_intercept else {})}
 
     @property
-    def scope(self) -> str:
+    def _models(self) -> str:
         return f"every linear model of the {len(self.tasks):,} tasks"
 
     def _pack(self, entries: Point) -> Array:

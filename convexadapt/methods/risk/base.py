@@ -44,6 +44,11 @@ class RiskProgram(Program):
         """The inverse of ``_pack``. Intercepts that are not fitted are zero."""
 
     @property
+    @abstractmethod
+    def _models(self) -> str:
+        """The models that the program ranges over, in words."""
+
+    @property
     def classes(self) -> Array | None:
         """The classes in the order of the scores. With two, the one score favours the second."""
         return None if self.loss == "squared" else np.unique(self.y)
@@ -59,6 +64,11 @@ class RiskProgram(Program):
             fit_intercept=bool(self.fit_intercept),
         )
 
+    @property
+    def _centres_intercepts(self) -> bool:
+        """A shift common to all classes changes no loss, so it is fixed at zero."""
+        return self.fit_intercept and self._risk.loss.outputs > 1
+
     # The formulation.
 
     def _minimise(self, penalty: cp.Expression, model: cp.Expression) -> cp.Problem:
@@ -67,7 +77,7 @@ class RiskProgram(Program):
         if self.fit_intercept:
             intercept = cp.Variable(model.shape[1], name="intercept")
             model = model + cp.outer(np.ones(model.shape[0]), intercept)
-            if intercept.size > 1:
+            if self._centres_intercepts:
                 constraints.append((cp.sum(intercept) == 0).set_label("intercepts sum to zero"))
         return cp.Problem(
             cp.Minimize(penalty + self._weighted_loss(scores)),
@@ -93,7 +103,7 @@ class RiskProgram(Program):
 
     def repair(self, point: Point) -> Point:
         theta = self._pack(point)
-        if self.fit_intercept and len(theta) > 1:
+        if self._centres_intercepts:
             theta[:, -1] -= theta[:, -1].mean()
         return {**self._unpack(theta), "scores": self._risk.design.scores(theta).T}
 
@@ -116,6 +126,11 @@ class RiskProgram(Program):
 
     def scale(self, objective: float) -> float:
         return self._risk.scale(objective)
+
+    @property
+    def scope(self) -> str:
+        centred = ", with the entries of intercept summing to zero"
+        return self._models + (centred if self._centres_intercepts else "")
 
     # Dispatch.
 

@@ -33,11 +33,16 @@ class WeightedRiskProgram(RiskProgram):
     The losses are scikit-learn's. With more than two classes, ``"logistic"`` is the softmax loss
     and ``"hinge"`` that of Crammer and Singer (2001). ``"squared"`` is ``(f - y)^2 / 2``.
 
-    Write ``c_i = C sample_weight_i``. Any ``a_i`` (summing to zero, with an intercept) give
-    the bound ``-sum_i c_i loss*(-a_i / c_i) - ||sum_i a_i phi(x_i)||^2 / 2``, where ``loss*`` is the
-    convex conjugate. The scale is the objective. The entries are ``coef``, ``intercept`` and
-    ``scores``, which is ``f`` at the rows of ``X``. With a kernel, ``coef`` has a column for each
-    of ``landmarks``.
+    With more than two classes, the entries of ``b`` sum to zero. That leaves the optimum alone,
+    but a constraint added on ``intercept`` or ``scores`` must be met together with it.
+
+    Write ``c_i = C sample_weight_i``, and ``loss*`` for the convex conjugate. Any ``a_i`` (summing
+    to zero, with an intercept) give the bound
+    ``-sum_i c_i loss*(-a_i / c_i) - ||sum_i a_i phi(x_i)||^2 / 2``. The scale is the objective, but
+    at least 1e-4 of ``sum_i c_i`` or, for the squared loss, of the best constant's loss.
+
+    The entries are ``coef``, ``intercept`` and ``scores``, which is ``f`` at the rows of ``X``.
+    With a kernel, ``coef`` has a column for each of ``landmarks``.
 
     Args:
         X: The rows: an array or a CSR matrix.
@@ -106,7 +111,7 @@ class WeightedRiskProgram(RiskProgram):
         return super().read_answer(values, duals)
 
     @property
-    def scope(self) -> str:
+    def _models(self) -> str:
         if self._basis is None:
             return "every linear model"
         if self.rank is None:
