@@ -70,7 +70,9 @@ def test_a_distribution_with_the_moments_attains_alpha(positive, rho, nu):
     points, chances = program.worst_case_distribution(solution, positive=positive, slack=1e-7)
     assert chances.min() > 0 and chances.sum() == pytest.approx(1)
     (mean, S), (own_mean, own_S) = moments(points, chances), moments(X[y == positive])
-    np.testing.assert_allclose(S, own_S + rho * np.eye(4), atol=1e-9)
+    a = solution["coef"]
+    assert np.linalg.norm(S - own_S, "fro") == pytest.approx(rho, abs=1e-9)
+    np.testing.assert_allclose(S, own_S + rho * np.outer(a, a) / (a @ a), atol=1e-9)
     assert (mean - own_mean) @ np.linalg.solve(S, mean - own_mean) == pytest.approx(nu**2)
     accuracy = chances @ ((points @ solution["coef"] + solution["intercept"] > 0) == positive)
     assert solution["alpha"] <= accuracy <= solution["alpha"] + 2e-7

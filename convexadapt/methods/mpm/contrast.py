@@ -28,6 +28,12 @@ class Spread:
         product = self.root.T @ u[: len(self.root)]
         return product + np.sqrt(self.rho) * u[len(self.root) :] if self.rho else product
 
+    def worst_root(self, a: Array) -> Array:
+        """A root of ``S + rho a a' / |a|^2``, the worst for ``a`` in the Frobenius ball."""
+        if not self.rho:
+            return self.root
+        return np.vstack([self.root, np.sqrt(self.rho) * (a / (np.linalg.norm(a) or 1.0))])
+
     def gram(self, basis: Array) -> Array:
         image = self.times(basis)
         return image.T @ image

@@ -46,7 +46,7 @@ class MPMProgram(Program):
         X: The rows: an array, a CSR matrix, or a memory-mapped or Dask array.
         y: Their labels, of two classes. The larger is the positive one.
         rho: How far each true covariance may be from its estimate, in the Frobenius norm.
-        nu: How far each true mean may be from its estimate, in the Mahalanobis norm.
+        nu: How far each true mean may be from its estimate, in the true Mahalanobis norm.
         sample_weight: A weight for each row in the moments of its class.
         kernel: With any but ``"linear"``, ``coef`` acts on ``features``, and ``rho`` is needed.
         gamma: The kernel's gamma. By default, the median heuristic.
@@ -125,7 +125,8 @@ class MPMProgram(Program):
     ) -> Distribution:
         """A distribution of one class, on which a hyperplane is within ``slack`` of its worst.
 
-        Its covariance is ``S + rho I``, and its mean is ``nu`` deviations nearer to the boundary.
+        With ``a = coef``, its covariance is ``S + rho a a' / |a|^2``, and its mean is ``nu``
+        deviations nearer to the boundary.
         """
         slack = as_number(slack, "slack", above=0, at_most=0.5)
         return worst_distribution(*self._side(answer, positive), self.nu, slack)

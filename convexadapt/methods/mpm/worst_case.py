@@ -27,13 +27,13 @@ def worst_distribution(
     mean: Array, spread: Spread, a: Array, b: float, nu: float, slack: float
 ) -> Distribution:
     """One point just on the wrong side of ``a . x + b > 0``, and the rest level with each other."""
-    count = len(spread.times(a))
+    count = len(spread.root) + bool(spread.rho)
     require_memory(
         48 * max(count, len(a)) * len(a),
         f"A distribution on {2 * count + 1:,} points",
         "Use fewer features.",
     )
-    root, margin, deviation = spread.times(np.eye(len(a))), a @ mean + b, spread(a)
+    root, margin, deviation = spread.worst_root(a), a @ mean + b, spread(a)
     unit = root @ a / deviation if deviation else np.eye(count)[0]
     along = unit @ root  # one deviation of the score, and what moves with it
     across = root - np.outer(unit, along)
