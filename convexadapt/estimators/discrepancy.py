@@ -49,8 +49,8 @@ class ZeroOneDiscrepancy(_DiscrepancyWeighter):
     Args:
         hypotheses: As for the program, or ``"auto"``: all stumps where they are quick to search,
             and otherwise stumps at as many quantiles as are.
-        slack: The weights are the most even ones that come within this share of the unweighted
-            discrepancy of ``least_discrepancy_``.
+        slack: The weights are the most even ones whose discrepancy exceeds ``least_discrepancy_``
+            by at most this share of the program's scale, usually the unweighted discrepancy.
 
     Attributes:
         solution_: The solution for the most even weights. Its certificate's ``scope`` names the
@@ -116,8 +116,8 @@ class L2Discrepancy(_DiscrepancyWeighter):
         kernel: ``"linear"``, ``"rbf"``, ``"laplacian"``, ``"polynomial"``, a function or a
             ``Kernel``.
         gamma: The kernel's gamma. By default, one over the median distance in the source.
-        slack: The weights are the most even ones that come within this share of the unweighted
-            discrepancy of ``least_discrepancy_``.
+        slack: The weights are the most even ones whose discrepancy exceeds ``least_discrepancy_``
+            by at most this share of the program's scale, usually the unweighted discrepancy.
         fit_intercept: Add a constant feature, so that means are matched too.
         rank: The rank of the kernel, ``None`` for the exact one, or ``"auto"``: exact for the
             linear kernel and up to 300 rows in all, and otherwise of rank 100, or 40 above 4,000
