@@ -8,15 +8,7 @@ import pandas as pd
 
 import convexadapt as ca
 from problems.benchmarks.timing import in_fresh_process, timed
-from problems.data import gaussian_shift, read_table
-
-
-def spambase_shift(n, d):
-    """Standardised log word counts: ``n`` mails drawn evenly, and ``n`` that are mostly spam."""
-    table, rng = read_table("spambase"), np.random.default_rng(0)
-    X = np.log1p(table.drop(columns="spam").to_numpy()[:, :d])
-    X, odds = (X - X.mean(axis=0)) / X.std(axis=0), 1 + 4 * table["spam"].to_numpy()
-    return X[rng.choice(len(X), n, replace=False)], X[rng.choice(len(X), n, p=odds / odds.sum())]
+from problems.data import gaussian_shift, spam_shift
 
 
 def textbook(source, target):
@@ -42,7 +34,7 @@ def prepare(n, d, options):
 
 def measure():
     rows = []
-    for name, draw in [("Gaussian", gaussian_shift), ("Spambase", spambase_shift)]:
+    for name, draw in [("Gaussian", gaussian_shift), ("Spambase", spam_shift)]:
         samples, instance = draw(1000, 40), {"instance": f"{name}, 1,000 x 40"}
         ours = timed(partial(certified, *samples))
         rows.append({**instance, "method": "ours", "seconds": ours.seconds, **ours.result})

@@ -7,7 +7,8 @@ import pandas as pd
 
 import convexadapt as ca
 from problems.benchmarks.timing import timed
-from problems.game_data import providers, two_gaussians
+from problems.data.labelled import two_gaussians
+from problems.data.providers import providers
 
 
 def classification(Program, factor, rows=5000, ham_moves=False, **options):

@@ -6,7 +6,8 @@ import pandas as pd
 
 import convexadapt as ca
 from problems.benchmarks.timing import in_fresh_process
-from problems.labelled import USPS_SHIFTS, enron, markov_sequences, usps_sample
+from problems.data.labelled import USPS_SHIFTS, markov_sequences, usps_sample
+from problems.data.mail import enron
 
 TOL = 1e-4
 

@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 
 import convexadapt as ca
 from problems.benchmarks.timing import in_fresh_process
-from problems.labelled import USPS_SHIFTS, usps
+from problems.data.labelled import USPS_SHIFTS, usps
 
 
 def _ours():

@@ -5,7 +5,7 @@ from scipy import linalg
 
 import convexadapt as ca
 from problems.benchmarks.timing import in_fresh_process, timed
-from problems.game_data import providers
+from problems.data.providers import providers
 
 GAMMAS = (0.1, 1000)
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 import convexadapt as ca
 from problems.benchmarks.timing import timed
-from problems.labelled import gaussian_classes
+from problems.data.labelled import gaussian_classes
 
 KERNEL = {"kernel": "rbf", "rank": 200, "rho": 1e-3}
 INSTANCES = [

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 import convexadapt as ca
 from problems.benchmarks.timing import timed
-from problems.game_data import enron
+from problems.data.mail import enron
 
 TOL = 1e-6
 PEER_SOLVERS = ("lbfgs", "newton-cg")  # liblinear penalises the intercept, which is another program

@@ -21,7 +21,7 @@ from tqdm import tqdm
 import convexadapt as ca
 from convexadapt.core.kernels import median_gamma
 from problems.benchmarks.timing import timed
-from problems.data import gaussian_shift, housing_shift, read_table
+from problems.data import gaussian_shift, housing_shift, spam_shift
 
 PATIENCE = 75  # seconds for a peer's process
 TOL = 1e-6
@@ -83,15 +83,6 @@ def l2(source, target):
     # Clarabel takes minutes on semidefinite blocks of this order.
     peers = {"ADAPT: defaults": ("adapt_l2", {}), **textbook("textbook_l2", 1e-5, clarabel=False)}
     return Instance("L2DiscrepancyProgram", {"source": source, "target": target}, {}, peers)
-
-
-def spam_shift(n, d):
-    """Standardised log word frequencies: ``n`` mails drawn evenly, and ``n`` of mostly spam."""
-    table = read_table("spambase")
-    X = np.log1p(table.iloc[:, :d].to_numpy())
-    X, rng = (X - X.mean(axis=0)) / X.std(axis=0), np.random.default_rng(0)
-    odds = 1 + 4 * table["spam"].to_numpy()
-    return X[rng.choice(len(X), n, False)], X[rng.choice(len(X), n, False, odds / odds.sum())]
 
 
 INSTANCES = {

@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 import convexadapt as ca
 from problems.benchmarks.timing import timed
 from problems.data import gaussian_shift
-from problems.task_data import related_tasks
+from problems.data.tasks import related_tasks
 
 
 def risk(rows, classes=2, **options):

@@ -6,7 +6,7 @@ from sklearn.model_selection import GridSearchCV, ShuffleSplit, StratifiedKFold
 from sklearn.preprocessing import StandardScaler
 
 import convexadapt as ca
-from problems.labelled import uci
+from problems.data.labelled import uci
 from problems.papers.reproduction import Reproduction
 
 FIGURES = ["linear alpha", "linear accuracy", "Gaussian-kernel accuracy"]

@@ -12,8 +12,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import r2_score, roc_auc_score
 
 import convexadapt as ca
+from problems.data.tasks import landmine, school
 from problems.papers.reproduction import Reproduction
-from problems.task_data import landmine, school
 
 PENALTIES = [0.01, 0.1, 1, 10, 100, 1000]
 SHARED_PENALTIES = [0.1, 10]

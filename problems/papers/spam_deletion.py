@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 import convexadapt as ca
-from problems.labelled import enron
+from problems.data.mail import enron
 from problems.papers.reproduction import Reproduction
 
 DELETED = [0, 1, 2, 3, 5, 7, 10, 15, 20]

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from sklearn.preprocessing import StandardScaler
 
 import convexadapt as ca
-from problems.game_data import enron, spambase_logs
+from problems.data.mail import enron, spambase_logs
 from problems.papers.reproduction import Reproduction
 
 TRAIN, HELD_OUT = 400, 300  # mails of each class; all the later ones are the test

@@ -7,7 +7,7 @@ from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import KFold
 
 import convexadapt as ca
-from problems.game_data import wine
+from problems.data.providers import wine
 from problems.papers.reproduction import Reproduction
 
 PUBLISHED = {0.001: 0.36663, 0.75: 0.34723}

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from sklearn.base import clone
 
 import convexadapt as ca
-from problems.labelled import USPS_SHIFTS, usps
+from problems.data.labelled import USPS_SHIFTS, usps
 from problems.papers.reproduction import Reproduction
 
 MODELS = {

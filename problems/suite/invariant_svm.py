@@ -3,7 +3,8 @@
 import numpy as np
 
 import convexadapt as ca
-from problems.labelled import USPS_SHIFTS, enron, gaussian_classes, markov_sequences, usps_sample
+from problems.data.labelled import USPS_SHIFTS, gaussian_classes, markov_sequences, usps_sample
+from problems.data.mail import enron
 
 GROWTH = {"small": 1, "medium": 4, "large": 20}
 
@@ -17,7 +18,7 @@ def usps_shifts(size):
 
 def enron_deletion(size):
     X, y = enron()
-    rows = np.concatenate([np.flatnonzero(y == label)[: 4 * GROWTH[size]] for label in (-1, 1)])
+    rows = np.concatenate([np.flatnonzero(y == label)[: 4 * GROWTH[size]] for label in (0, 1)])
     mails = X[rows]
     deletion = ca.FeatureDeletion(5, classes=[1])
     return ca.InvariantSVMProgram(mails[:, np.unique(mails.indices)], y[rows], invariance=deletion)

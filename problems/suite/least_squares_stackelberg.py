@@ -3,7 +3,7 @@
 import numpy as np
 
 import convexadapt as ca
-from problems.game_data import providers, wine
+from problems.data.providers import providers, wine
 
 FEATURES = {"small": 20, "medium": 500, "large": 2000}
 SDP_FEATURES = {"small": 10, "medium": 35, "large": 150}

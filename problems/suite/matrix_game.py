@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 import convexadapt as ca
-from problems.game_data import spambase
+from problems.data.mail import spambase
 
 ACTIONS = {"small": 20, "medium": 250, "large": 1000}
 LEADER_ACTIONS = {"small": 8, "medium": 35, "large": 80}

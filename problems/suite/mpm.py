@@ -3,7 +3,7 @@
 import numpy as np
 
 import convexadapt as ca
-from problems.labelled import gaussian_classes, uci
+from problems.data.labelled import gaussian_classes, uci
 
 FEATURES = {"small": 20, "medium": 200, "large": 1000}
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 import convexadapt as ca
-from problems.task_data import landmine, related_tasks, school
+from problems.data.tasks import landmine, related_tasks, school
 
 TASKS = {"small": 3, "medium": 25, "large": 139}
 

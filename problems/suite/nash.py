@@ -6,7 +6,8 @@ The equilibrium itself is no conic program, so there are no solvers to compare o
 import numpy as np
 
 import convexadapt as ca
-from problems.game_data import spambase, two_gaussians
+from problems.data.labelled import two_gaussians
+from problems.data.mail import spambase
 
 ROWS = {"small": 100, "medium": 1000, "large": 4600}
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 import convexadapt as ca
-from problems.game_data import enron, spambase, two_gaussians
+from problems.data.labelled import two_gaussians
+from problems.data.mail import enron, spambase
 
 ROWS = {"small": 100, "medium": 1000, "large": 4600}
 

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.svm import SVC, LinearSVC
 
 import convexadapt as ca
-from problems.labelled import gaussian_classes
+from problems.data.labelled import gaussian_classes
 
 MASKS = np.array(list(product([0, 1], repeat=5)))
 

@@ -13,7 +13,8 @@ from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import convexadapt as ca
-from problems.game_data import providers, two_gaussians
+from problems.data.labelled import two_gaussians
+from problems.data.providers import providers
 
 X, y = two_gaussians(60, 3)
 CLASSIFIERS = [ca.StackelbergClassifier(), ca.NashClassifier()]

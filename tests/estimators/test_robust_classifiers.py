@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import convexadapt as ca
 from convexadapt.core import progress
-from problems.labelled import gaussian_classes, markov_sequences
+from problems.data.labelled import gaussian_classes, markov_sequences
 
 X, y = gaussian_classes(90, 4, classes=3)
 SHIFTS = ca.ImageShifts((2, 2))

@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import LinearSVC
 
 import convexadapt as ca
-from problems.labelled import gaussian_classes
+from problems.data.labelled import gaussian_classes
 
 X, y = gaussian_classes(24, 4, classes=3)
 X += 3 * np.eye(4)[y] + np.roll(3 * np.eye(4), 1, axis=1)[y]

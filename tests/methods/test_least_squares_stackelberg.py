@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 import convexadapt as ca
 from convexadapt.core.paths import Run
 from convexadapt.methods.least_squares_stackelberg import program as module
-from problems.game_data import providers
+from problems.data.providers import providers
 
 Game = ca.LeastSquaresStackelbergProgram
 X, y, z = providers(40, 2)

@@ -7,7 +7,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 import convexadapt as ca
 from convexadapt.methods.mpm.certificate import gauge
-from problems.labelled import gaussian_classes
+from problems.data.labelled import gaussian_classes
 
 X, y = gaussian_classes(200, 4)
 

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 import convexadapt as ca
-from problems.task_data import related_tasks
+from problems.data.tasks import related_tasks
 
 X, Y, TASK = related_tasks(4, 25, d=3)
 FRAME = pd.DataFrame(X, columns=["a", "b", "c"]).assign(site=np.array(list("wxyz"))[TASK])

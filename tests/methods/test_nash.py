@@ -7,7 +7,8 @@ from sklearn.linear_model import LogisticRegression
 
 import convexadapt as ca
 from convexadapt.methods.nash import structured
-from problems.game_data import enron, two_gaussians
+from problems.data.labelled import two_gaussians
+from problems.data.mail import enron
 
 X, y = two_gaussians(12, 2)
 SIGNS = 2 * y - 1

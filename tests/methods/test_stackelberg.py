@@ -9,7 +9,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 import convexadapt as ca
-from problems.game_data import spambase, two_gaussians
+from problems.data.labelled import two_gaussians
+from problems.data.mail import spambase
 
 X, y = two_gaussians(30, 2)
 SIGNS = 2 * y - 1

@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import convexadapt as ca
-from problems.labelled import gaussian_classes, markov_sequences
+from problems.data.labelled import gaussian_classes, markov_sequences
 
 COSTS = np.array([[0, 1, 2], [0.5, 0, 1], [3, 1, 0]])
 CHAIN = ca.LinearChain(range(3), costs=COSTS)

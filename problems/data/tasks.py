@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.preprocessing import scale
 
-from problems.data import read_table
+from problems.data.files import read_table
 
 
 def school() -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,12 +1,11 @@
-"""Labelled data for the robust classifiers."""
+"""Rows and sequences with class labels."""
 
 from functools import cache
 
 import numpy as np
-from sklearn.datasets import load_svmlight_file
 
 import convexadapt as ca
-from problems.data import data_path, read_table
+from problems.data.files import read_table
 
 USPS_SHIFTS = ca.ImageShifts((16, 16))
 
@@ -25,17 +24,16 @@ def usps_sample(per_class, seed=0):
     return X[rows], y[rows]
 
 
-@cache
-def enron():
-    """Sparse tokens of mail (Metsis et al. 2006), in time order within a class. Spam is 1."""
-    X, y = load_svmlight_file(data_path("enron1_tokens"))
-    return X, y.astype(int)
-
-
 def uci(name):
     """The complete rows of a two-class set."""
     table = read_table(name).drop(columns="id", errors="ignore").dropna()
     return table.drop(columns="class").to_numpy(float), table["class"].to_numpy()
+
+
+def two_gaussians(n, d, seed=0):
+    """Two classes whose means are two standard deviations apart."""
+    y = np.arange(n) % 2
+    return np.random.default_rng(seed).normal(size=(n, d)) + (2 * y[:, None] - 1) / np.sqrt(d), y
 
 
 def gaussian_classes(n, d, classes=2, seed=0):

@@ -1,27 +1,9 @@
-"""The data that the experiments share: public sets in CONVEXADAPT_DATA, and the Gaussian shift."""
-
-import os
-from pathlib import Path
+"""Pairs of a source and a target sample."""
 
 import numpy as np
 import pandas as pd
 
-
-class DataMissingError(Exception):
-    """A public data set is not at hand. Tests skip on it, and scripts say so and go on."""
-
-
-def data_path(name: str) -> Path:
-    """The file of the data set ``name``, whatever its suffixes."""
-    folder = os.environ.get("CONVEXADAPT_DATA")
-    found = sorted(Path(folder).glob(f"{name}.*")) if folder else []
-    if not found:
-        raise DataMissingError(f"needs {name} in the folder that CONVEXADAPT_DATA names")
-    return found[0]
-
-
-def read_table(name: str) -> pd.DataFrame:
-    return pd.read_csv(data_path(name))
+from problems.data.files import read_table
 
 
 def lalonde() -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -56,3 +38,12 @@ def housing_shift(n: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     return X[rng.choice(len(X), n, replace=n > len(X))], X[
         rng.choice(len(X), n, p=odds / odds.sum())
     ]
+
+
+def spam_shift(n, d):
+    """Standardised log word frequencies: ``n`` mails drawn evenly, and ``n`` of mostly spam."""
+    table = read_table("spambase")
+    X = np.log1p(table.iloc[:, :d].to_numpy())
+    X, rng = (X - X.mean(axis=0)) / X.std(axis=0), np.random.default_rng(0)
+    odds = 1 + 4 * table["spam"].to_numpy()
+    return X[rng.choice(len(X), n, False)], X[rng.choice(len(X), n, False, odds / odds.sum())]
