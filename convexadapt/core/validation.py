@@ -1,6 +1,6 @@
 """Turn what a user passed into private read-only float64 data, or say what is wrong with it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -67,8 +67,7 @@ def as_rows(X: Any, name: str) -> Rows:
 def as_samples(X_source: Any, X_target: Any, *, streamed: bool = False) -> tuple[Rows, Rows]:
     """Two samples of the same features, both sparse or both dense. Frames are matched by name."""
     if hasattr(X_source, "columns") and hasattr(X_target, "columns"):
-        require_same_columns(list(X_source.columns), list(X_target.columns), "X_source", "X_target")
-        X_target = X_target[list(X_source.columns)]
+        X_target = in_column_order(X_target, X_source.columns, "X_source", "X_target")
     convert = as_rows if streamed else as_matrix
     source, target = convert(X_source, "X_source"), convert(X_target, "X_target")
     require_width(target, source.shape[1], "X_target", "X_source")
@@ -155,11 +154,15 @@ def require_width(X: Rows, columns: int, name: str, reference: str) -> None:
         )
 
 
+def require_distinct_columns(columns: list[Any], name: str) -> None:
+    if len(set(columns)) < len(columns):
+        repeated = next(column for column in columns if columns.count(column) > 1)
+        raise InputError(f"{name} has two columns named {repeated!r}. Rename one.")
+
+
 def require_same_columns(expected: list[Any], given: list[Any], first: str, second: str) -> None:
-    for columns, name in [(expected, first), (given, second)]:
-        if len(set(columns)) < len(columns):
-            repeated = next(column for column in columns if columns.count(column) > 1)
-            raise InputError(f"{name} has two columns named {repeated!r}. Rename one.")
+    require_distinct_columns(expected, first)
+    require_distinct_columns(given, second)
     for columns, others, has, lacks in [
         (expected, set(given), first, second),
         (given, set(expected), second, first),
@@ -167,6 +170,13 @@ def require_same_columns(expected: list[Any], given: list[Any], first: str, seco
         if missing := [column for column in columns if column not in others]:
             names = ", ".join(map(repr, missing[:8])) + (", ..." if len(missing) > 8 else "")
             raise InputError(f"{lacks} lacks {names}, which {has} has. Give both the same columns.")
+
+
+def in_column_order(frame: Any, expected: Iterable[Any], reference: str, name: str) -> Any:
+    """``frame``, which must have just the ``expected`` columns, with them in that order."""
+    columns = list(expected)
+    require_same_columns(columns, list(frame.columns), reference, name)
+    return frame[columns]
 
 
 def read_dual(duals: Duals, label: str, shape: tuple[int, ...]) -> Array:

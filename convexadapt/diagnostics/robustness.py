@@ -15,7 +15,7 @@ from convexadapt.core.types import Array, Matrix
 from convexadapt.core.validation import as_array, as_matrix, as_weights, dense, require_width
 from convexadapt.methods.invariant_svm.classes import least_margins
 from convexadapt.methods.invariant_svm.invariances import Invariance, as_invariance
-from convexadapt.numerics.class_labels import as_class_labels
+from convexadapt.numerics.labels import as_labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,7 @@ def robustness_curve(
             "example, FeatureDeletion and range(10)."
         )
     rows, index = as_matrix(X, "X"), pd.Index(list(strengths), name="strength")
-    labels = as_class_labels(y, rows.shape[0])
+    labels = as_labels(y, "y", rows.shape[0])
     weights = as_weights(sample_weight, "sample_weight", len(labels))
     attacks = [as_invariance(invariance(strength)) for strength in index]
     if not isinstance(classifiers, Mapping):

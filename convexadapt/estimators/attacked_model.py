@@ -6,13 +6,8 @@ import numpy as np
 
 from convexadapt.core.errors import InputError
 from convexadapt.core.types import Array, Matrix
-from convexadapt.core.validation import (
-    as_array,
-    as_matrix,
-    dense,
-    require_same_columns,
-    require_width,
-)
+from convexadapt.core.validation import as_array, as_matrix, dense, require_width
+from convexadapt.estimators.supervised import in_fitted_order
 
 
 def linear_model(model: Any) -> tuple[Array, float]:
@@ -33,10 +28,7 @@ def linear_model(model: Any) -> tuple[Array, float]:
 
 def rows_for(model: Any, X: Any) -> Matrix:
     """``X`` with the columns that ``model`` was fitted on, in that order."""
-    if hasattr(X, "columns") and hasattr(model, "feature_names_in_"):
-        require_same_columns(list(model.feature_names_in_), list(X.columns), "fit", "X")
-        X = X[list(model.feature_names_in_)]
-    rows = as_matrix(X, "X")
+    rows = as_matrix(in_fitted_order(model, X), "X")
     width = getattr(model, "n_features_in_", None) or len(linear_model(model)[0])
     require_width(rows, width, "X", type(model).__name__)
     return rows

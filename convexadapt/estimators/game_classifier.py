@@ -18,7 +18,7 @@ from convexadapt.estimators.solving import solve_as_set
 from convexadapt.methods.prediction_game.attack import Attack
 from convexadapt.methods.prediction_game.game import PredictionGame, as_stakes, require_two_classes
 from convexadapt.methods.prediction_game.losses import Loss
-from convexadapt.numerics.class_labels import as_class_labels
+from convexadapt.numerics.labels import as_labels
 
 
 class GameClassifier(RobustClassifier, ABC):
@@ -120,7 +120,7 @@ class GameClassifier(RobustClassifier, ABC):
         sign = self._sign(model.classes_)
         signs = np.ones(len(scores))
         if y is not None:
-            signs = self._signs(as_class_labels(y, len(scores)), model.classes_)
+            signs = self._signs(as_labels(y, "y", len(scores)), model.classes_)
         rho = as_number(self.rho_adversary if rho is None else rho, "rho_adversary", above=0)
         loss, strength = self._adversary(self._stakes(signs, weight) / rho, signs)
         return Attack.lowering(sign * w, sign * scores, loss, strength)

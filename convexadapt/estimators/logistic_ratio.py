@@ -25,8 +25,8 @@ from convexadapt.methods.logistic_ratio.selection import (
     rough_start,
     stratified_folds,
 )
-from convexadapt.methods.risk.labels import as_labels
 from convexadapt.methods.risk.program import WeightedRiskProgram
+from convexadapt.numerics.labels import as_labels
 
 MOST_VALIDATION_ROWS = 5000  # of each sample
 DEFAULT_RANK = 100

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from convexadapt.core.errors import InputError, OverlapWarning, warn
 from convexadapt.core.types import Array
-from convexadapt.core.validation import as_weights, count_rows, require_same_columns
+from convexadapt.core.validation import as_weights, count_rows, in_column_order
 from convexadapt.estimators.kmm import KMM
 from convexadapt.estimators.weighter import required_target, unwrapped
 
@@ -110,8 +110,7 @@ class _Reweighted(MetaEstimatorMixin, BaseEstimator):
 
     def _features(self, X: Any, name: str) -> Any:
         if self._columns is not None and hasattr(X, "columns"):
-            require_same_columns(self._columns, list(X.columns), "the source", name)
-            X = X[self._columns]
+            X = in_column_order(X, self._columns, "the source", name)
         return X if self.preprocessor_ is None else self.preprocessor_.transform(X)
 
     def _call(self, method: str, X: Any) -> Array:

@@ -1,4 +1,4 @@
-"""What the estimators over a regularised risk share: their checks, and scores read as classes."""
+"""What the supervised estimators share: their checks, and scores read as classes."""
 
 from typing import Any
 
@@ -9,8 +9,13 @@ from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from convexadapt.core.errors import InputError
-from convexadapt.core.types import Array, Matrix
-from convexadapt.core.validation import as_matrix, require_same_columns, require_width
+from convexadapt.core.types import Array, Rows
+from convexadapt.core.validation import (
+    as_matrix,
+    in_column_order,
+    require_distinct_columns,
+    require_width,
+)
 
 CLASS_LOSSES = ("logistic", "hinge")
 
@@ -18,18 +23,18 @@ CLASS_LOSSES = ("logistic", "hinge")
 class OnMatrices(BaseEstimator):
     """An estimator of numeric rows, dense or sparse. Frames are matched by column name."""
 
-    def _training_rows(self, X: Any) -> Matrix:
-        rows = as_matrix(X, "X")
-        validate_data(self, X, skip_check_array=True)
+    def _as_rows(self, X: Any) -> Rows:
+        return as_matrix(X, "X")
+
+    def _training_rows(self, X: Any) -> Rows:
+        rows = self._as_rows(X)
+        require_distinct_columns(list(getattr(X, "columns", ())), "X")
+        validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
         return rows
 
-    def _new_rows(self, X: Any) -> Matrix:
+    def _new_rows(self, X: Any) -> Rows:
         check_is_fitted(self)
-        if hasattr(self, "feature_names_in_") and hasattr(X, "columns"):
-            names = list(self.feature_names_in_)
-            require_same_columns(names, list(X.columns), "the fitted X", "X")
-            X = X[names]
-        rows = as_matrix(X, "X")
+        rows = self._as_rows(in_fitted_order(self, X))
         require_width(rows, self.n_features_in_, "X", type(self).__name__)
         return rows
 
@@ -39,10 +44,20 @@ class OnMatrices(BaseEstimator):
         return tags
 
 
+def in_fitted_order(model: Any, X: Any) -> Any:
+    """``X`` with its columns in the order that ``model`` was fitted on, if both have names."""
+    if hasattr(X, "columns") and hasattr(model, "feature_names_in_"):
+        return in_column_order(X, model.feature_names_in_, "the fitted X", "X")
+    return X
+
+
 def required_labels(y: Any) -> Array:
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None.")
-    labels = np.asarray(y)
+    try:
+        labels = np.asarray(y)
+    except ValueError as error:
+        raise InputError(f"y is ragged ({error}). Give one label a row.") from error
     return column_or_1d(labels, warn=True) if labels.shape[1:] == (1,) else labels
 
 

@@ -13,7 +13,7 @@ from convexadapt.core.validation import as_number
 from convexadapt.estimators.supervised import OnMatrices
 from convexadapt.estimators.task_column import required_tasks, split_tasks
 from convexadapt.methods.multitask.tasks import augmented, task_codes
-from convexadapt.methods.risk.labels import as_labels
+from convexadapt.numerics.labels import as_labels
 
 
 class TaskAugmenter(TransformerMixin, OnMatrices):

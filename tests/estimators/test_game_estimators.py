@@ -94,7 +94,7 @@ def test_frames_are_matched_by_name_and_returned(model, library):
     assert isinstance(moved, library.DataFrame)
     assert list(moved.columns) == list("abc")
     np.testing.assert_allclose(moved.to_numpy(), clone(model).fit(X, y).best_response(X, y))
-    with pytest.raises(ca.InputError, match=r"lacks 'c'|- c"):
+    with pytest.raises(ca.InputError, match="lacks 'c'"):
         model.best_response(frame[["a", "b"]], y)
 
 

@@ -38,7 +38,7 @@ def test_columns_are_matched_by_name(estimator):
     frame = pd.DataFrame(X, columns=list("abcd"))
     model = estimator().fit(frame, np.array(["x", "y", "z"])[y])
     assert (model.predict(frame[list("dcba")]) == model.predict(frame)).all()
-    with pytest.raises(ca.InputError, match="missing"):
+    with pytest.raises(ca.InputError, match="lacks 'd'"):
         model.predict(frame[list("abc")])
 
 
@@ -117,3 +117,11 @@ def test_a_chain_beats_labelling_each_row_alone():
     assert chain.score(X[50:], names[50:]) == pytest.approx(-8 * (1 - accuracy))
     alone = ca.InvariantSVC().fit(np.vstack(X[:50]), np.ravel(Y[:50]))
     assert accuracy > alone.score(np.vstack(X[50:]), np.ravel(Y[50:])) + 0.1
+
+
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, ca.WeightedRiskClassifier])
+def test_repeated_columns_and_ragged_labels_are_refused(estimator):
+    with pytest.raises(ca.InputError, match="two columns named 'a'"):
+        estimator().fit(pd.DataFrame(X, columns=list("abca")), y)
+    with pytest.raises(ca.InputError, match="ragged"):
+        estimator().fit(X, [[0, 1], *y[1:]])

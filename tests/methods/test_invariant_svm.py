@@ -151,7 +151,7 @@ def test_a_time_limit_gives_an_honest_status():
         ({"X": np.where(X[3, 2] == X, np.inf, X)}, "infinity at row 3, column 2"),
         ({"y": y[1:]}, "one label a row"),
         ({"y": 0 * y}, "only one class"),
-        ({"y": np.where(y, y, np.nan)}, "no label at row 0"),
+        ({"y": np.where(y, y, np.nan)}, "NaN at row 0"),
         ({"C": 0}, "C must be"),
         ({"rank": 3}, "no rank"),
         ({"invariance": np.fliplr}, "FiniteTransforms"),

@@ -134,7 +134,7 @@ def test_the_augmented_columns_are_named():
     ("call", "message"),
     [
         (lambda model: model.fit(X, Y), "each row's task"),
-        (lambda model: model.fit(X, Y, task=TASK[1:]), "one value a row"),
+        (lambda model: model.fit(X, Y, task=TASK[1:]), "one label a row"),
         (lambda model: model.fit(X, Y, task=np.where(TASK, TASK, np.nan)), "NaN at row 0"),
         (lambda model: model.fit(X, Y, task=TASK).predict(X), "needs task="),
         (lambda model: model.fit(X, Y, task=TASK).predict(X, task="1"), "none could match"),

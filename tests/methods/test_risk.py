@@ -118,7 +118,7 @@ def test_an_exact_kernel_that_cannot_fit_is_refused_with_the_option_that_scales(
     [
         (np.ones(len(X)), {}, "one class"),
         (NUMBERS, {}, "continuous"),
-        (TWO[:-1], {}, "one value a row"),
+        (TWO[:-1], {}, "one label a row"),
         (np.where(TWO, np.nan, 1), {"loss": "squared"}, "NaN at row"),
         (THREE, {"sample_weight": THREE != 2}, "class 2 has weight zero"),
         (TWO, {"sample_weight": -WEIGHTS}, "negative"),

@@ -11,7 +11,7 @@ import pandas as pd
 from convexadapt.core.errors import InputError, TooLargeError
 from convexadapt.core.sampling import DistinctRows, pooled
 from convexadapt.core.types import Array, Matrix
-from convexadapt.core.validation import as_choice, as_count, dense, require_same_columns
+from convexadapt.core.validation import as_choice, as_count, dense, in_column_order
 from convexadapt.methods.discrepancy_01.family import Family, Pool, require_searchable
 from convexadapt.methods.discrepancy_01.half_planes import dichotomies
 from convexadapt.methods.discrepancy_01.stumps import StumpFamily, feature_levels, search_work
@@ -176,8 +176,7 @@ class ClassifierPool:
 
     def predict(self, X_source: Any, X_target: Any) -> PredictionPool:
         if hasattr(X_source, "columns") and hasattr(X_target, "columns"):
-            require_same_columns(list(X_source.columns), list(X_target.columns), *SAMPLES)
-            X_target = X_target[list(X_source.columns)]
+            X_target = in_column_order(X_target, X_source.columns, *SAMPLES)
         try:
             labels = [[c.predict(X) for c in self.classifiers] for X in (X_source, X_target)]
         except ValueError as error:  # NotFittedError is one

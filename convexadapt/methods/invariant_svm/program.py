@@ -34,7 +34,7 @@ from convexadapt.methods.invariant_svm.invariances import (
 from convexadapt.methods.invariant_svm.pools import ListedPool, SearchedPool
 from convexadapt.methods.invariant_svm.structured import solve_by_proximal_steps
 from convexadapt.methods.invariant_svm.working_set import solve_by_working_set
-from convexadapt.numerics.class_labels import as_class_labels, number_classes
+from convexadapt.numerics.labels import as_labels, number_classes
 from convexadapt.numerics.spanning_features import describe_features, spanning_features
 
 
@@ -80,7 +80,7 @@ class InvariantSVMProgram(Program):
         X = as_matrix(self.X, "X")
         self._set(
             X=X,
-            y=as_class_labels(self.y, X.shape[0]),
+            y=as_labels(self.y, "y", X.shape[0]),
             C=as_number(self.C, "C", above=0),
             fit_intercept=bool(self.fit_intercept),
             kernel=resolve_kernel(self.kernel, self.gamma, X),

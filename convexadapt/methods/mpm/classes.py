@@ -10,7 +10,7 @@ from convexadapt.core.kernels import Kernel
 from convexadapt.core.types import Array, Rows
 from convexadapt.core.validation import as_count, as_weights, dense
 from convexadapt.methods.mpm.moments import Moments, class_moments, mixture
-from convexadapt.numerics.class_labels import number_classes
+from convexadapt.numerics.labels import number_classes
 from convexadapt.numerics.spanning_features import spanning_features
 
 

@@ -23,7 +23,7 @@ from convexadapt.methods.mpm.contrast import Contrast, Spread
 from convexadapt.methods.mpm.moments import Moments
 from convexadapt.methods.mpm.structured import SMALLEST_DEVIATION, SMALLEST_SPREAD, Pencil
 from convexadapt.methods.mpm.worst_case import Distribution, least_accuracy, worst_distribution
-from convexadapt.numerics.class_labels import as_class_labels
+from convexadapt.numerics.labels import as_labels
 from convexadapt.numerics.spanning_features import describe_features
 
 
@@ -195,7 +195,7 @@ class MPMProgram(Program):
             raise InputError("MPMProgram needs X and y. Without rows, use from_moments.")
         X = as_rows(self.X, "X")
         kernel = resolve_kernel(self.kernel, self.gamma, X)
-        self._set(X=X, y=as_class_labels(self.y, X.shape[0]), kernel=kernel)
+        self._set(X=X, y=as_labels(self.y, "y", X.shape[0]), kernel=kernel)
         if self.sample_weight is not None:
             self._set(sample_weight=as_weights(self.sample_weight, "sample_weight", X.shape[0]))
         if (count := len(pd.unique(self.y))) > 2:

@@ -15,7 +15,8 @@ from convexadapt.methods.multitask.tasks import augmented, task_blocks, task_cod
 from convexadapt.methods.risk.base import RiskProgram
 from convexadapt.methods.risk.certificate import Risk
 from convexadapt.methods.risk.design import with_ones
-from convexadapt.methods.risk.labels import as_labels, loss_of
+from convexadapt.methods.risk.labels import loss_of
+from convexadapt.numerics.labels import as_labels
 
 
 @dataclass(frozen=True, eq=False, repr=False)

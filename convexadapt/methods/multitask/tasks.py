@@ -8,7 +8,7 @@ from scipy import sparse
 
 from convexadapt.core.errors import InputError
 from convexadapt.core.types import Array, Matrix
-from convexadapt.methods.risk.labels import as_labels
+from convexadapt.numerics.labels import as_labels
 
 UNSEEN = -1
 

@@ -21,7 +21,7 @@ from convexadapt.core.validation import (
     as_shares,
     as_weights,
 )
-from convexadapt.numerics.class_labels import as_class_labels, number_classes
+from convexadapt.numerics.labels import as_labels, number_classes
 from convexadapt.numerics.spanning_features import describe_features, spanning_features
 
 #: The label of the constraint whose multipliers are ``shares * alpha``.
@@ -116,7 +116,7 @@ class PredictionGame(Program):
 
 def as_signs(y: Any, rows: int) -> Array:
     """+1 for the greater of two labels, and -1 for the other."""
-    classes, codes = number_classes(as_class_labels(y, rows))
+    classes, codes = number_classes(as_labels(y, "y", rows))
     require_two_classes(classes)
     return as_array(2 * codes - 1, "y")
 
