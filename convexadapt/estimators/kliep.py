@@ -2,24 +2,21 @@
 
 from typing import Any
 
-import numpy as np
-
 from convexadapt.core.errors import InputError
-from convexadapt.core.kernels import Kernel, median_gamma
-from convexadapt.core.sampling import choose_centers, sample_indices, sample_rows
-from convexadapt.core.types import Array, Matrix, Rows
-from convexadapt.core.validation import as_count, as_grid, as_shares
+from convexadapt.core.kernels import Kernel
+from convexadapt.core.sampling import sample_rows
+from convexadapt.core.types import Array, Rows
+from convexadapt.core.validation import as_count
+from convexadapt.estimators.kernel_ratio import KernelRatioWeighter
 from convexadapt.estimators.solving import solve_as_set
-from convexadapt.estimators.weighter import RatioWeighter
 from convexadapt.methods.kliep.bandwidth import cross_validate, widest_good_gamma
 from convexadapt.methods.kliep.program import KLIEPProgram
 
-GAMMA_MULTIPLES = np.array([1e-3, 0.03, 0.1, 0.25, 0.5, 1, 2, 4, 8, 16, 32, 64])
 MOST_VALIDATION_ROWS = 4000
 MOST_NORMALISING_ROWS = 20_000
 
 
-class KLIEP(RatioWeighter):
+class KLIEP(KernelRatioWeighter):
     """A density ratio fitted by maximum likelihood. See ``KLIEPProgram``.
 
     Args:
@@ -63,10 +60,7 @@ class KLIEP(RatioWeighter):
         self.verbose = verbose
 
     def _weigh(self, source: Rows, target: Rows, target_weight: Array | None) -> Array:
-        centers = self.centers
-        if np.ndim(centers):
-            centers = self.encoder_.transform(centers, "KLIEP")
-        self.centers_ = choose_centers(centers, target, target_weight)
+        self.centers_ = self._choose_centers(target, target_weight)
         self.gamma_ = self._choose_gamma(source, target, target_weight)
         program = KLIEPProgram(
             source, target, gamma=self.gamma_, centers=self.centers_, target_weight=target_weight
@@ -80,32 +74,21 @@ class KLIEP(RatioWeighter):
 
     def _choose_gamma(self, source: Rows, target: Rows, target_weight: Array | None) -> float:
         folds, self.cv_results_ = as_count(self.cv, "cv", at_least=2), []
-        if self.gamma is None:
-            gammas = GAMMA_MULTIPLES * median_gamma(source, target)
-        elif len(gammas := as_grid(self.gamma, "gamma")) == 1:
+        if len(gammas := self._gammas(source, target)) == 1:
             return float(gammas[0])
-        shares = as_shares(target_weight, "target_weight", target.shape[0])
-        rows, centers = self._validation_rows(target, shares)
-        if len(rows) < 2:
+        held_out, shares, centers = self._validation_sample(
+            target, target_weight, MOST_VALIDATION_ROWS
+        )
+        if len(shares) < 2:
             raise InputError(
                 "Choosing gamma takes at least 3 target rows (not 1 sample). Give a gamma."
             )
         self.cv_results_ = cross_validate(
             sample_rows(source, MOST_NORMALISING_ROWS),
-            target[rows],
-            shares[rows] / shares[rows].sum(),
+            held_out,
+            shares,
             centers,
             list(gammas),
-            min(folds, len(rows)),
+            min(folds, len(shares)),
         )
         return widest_good_gamma(self.cv_results_)
-
-    def _validation_rows(self, target: Rows, shares: Array) -> tuple[Array, Matrix]:
-        """Target rows to split into folds, and centres that are none of them."""
-        eligible, centers = shares > 0, self.centers_
-        if not np.ndim(self.centers):
-            # A small target gives up only half of its rows as centres.
-            count = min(centers.shape[0], max(int(eligible.sum()) // 2, 1))
-            drawn = sample_indices(len(shares), count, shares)
-            eligible[drawn], centers = False, target[drawn]
-        return sample_indices(len(shares), MOST_VALIDATION_ROWS, eligible.astype(float)), centers

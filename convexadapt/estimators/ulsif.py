@@ -5,21 +5,20 @@ from typing import Any
 import numpy as np
 
 from convexadapt.core.errors import InputError
-from convexadapt.core.kernels import Kernel, median_gamma
-from convexadapt.core.sampling import choose_centers, sample_indices, sample_rows
+from convexadapt.core.kernels import Kernel
+from convexadapt.core.sampling import sample_rows
 from convexadapt.core.types import Array, Rows
-from convexadapt.core.validation import as_grid, as_number, as_shares
+from convexadapt.core.validation import as_grid, as_number
+from convexadapt.estimators.kernel_ratio import KernelRatioWeighter
 from convexadapt.estimators.solving import solve_as_set
-from convexadapt.estimators.weighter import RatioWeighter
 from convexadapt.methods.lsif.program import LSIFProgram
 from convexadapt.methods.lsif.selection import leave_one_out, smoothest_good_setting
 
-GAMMA_MULTIPLES = np.array([1e-3, 0.03, 0.1, 0.25, 0.5, 1, 2, 4, 8, 16, 32, 64])
 RIDGES = 10.0 ** np.arange(-4, 2)
 MOST_VALIDATION_ROWS = 3000  # of each sample
 
 
-class ULSIF(RatioWeighter):
+class ULSIF(KernelRatioWeighter):
     """A density ratio fitted by least squares, and scaled to mean one. See ``LSIFProgram``.
 
     Args:
@@ -72,10 +71,7 @@ class ULSIF(RatioWeighter):
         self.verbose = verbose
 
     def _weigh(self, source: Rows, target: Rows, target_weight: Array | None) -> Array:
-        centers = self.centers
-        if np.ndim(centers):
-            centers = self.encoder_.transform(centers, "ULSIF")
-        self.centers_ = choose_centers(centers, target, target_weight)
+        self.centers_ = self._choose_centers(target, target_weight)
         self.gamma_, self.ridge_ = self._choose_setting(source, target, target_weight)
         program = LSIFProgram(
             source,
@@ -107,31 +103,22 @@ class ULSIF(RatioWeighter):
     ) -> tuple[float, float]:
         relative = as_number(self.relative, "relative", at_least=0, at_most=1)
         ridges = RIDGES if self.ridge is None else as_grid(self.ridge, "ridge")
-        if self.gamma is None:
-            gammas = GAMMA_MULTIPLES * median_gamma(source, target)
-        else:
-            gammas = as_grid(self.gamma, "gamma")
-        self.cv_results_ = []
+        gammas, self.cv_results_ = self._gammas(source, target), []
         if len(gammas) == len(ridges) == 1:
             return float(gammas[0]), float(ridges[0])
 
-        shares = as_shares(target_weight, "target_weight", target.shape[0])
-        eligible, centers = shares > 0, self.centers_
-        if not np.ndim(self.centers):
-            # A small target gives up only half of its rows as centres.
-            count = min(centers.shape[0], max(int(eligible.sum()) // 2, 1))
-            drawn = sample_indices(len(shares), count, shares)
-            eligible[drawn], centers = False, target[drawn]
-        rows = sample_indices(len(shares), MOST_VALIDATION_ROWS, eligible.astype(float))
-        if min(len(rows), source.shape[0]) < 2:
+        held_out, shares, centers = self._validation_sample(
+            target, target_weight, MOST_VALIDATION_ROWS
+        )
+        if min(len(shares), source.shape[0]) < 2:
             raise InputError(
                 "Leaving one out takes 2 source and 3 target rows (not 1 sample). "
                 "Give a gamma and a ridge."
             )
         self.cv_results_ = leave_one_out(
             sample_rows(source, MOST_VALIDATION_ROWS),
-            target[rows],
-            shares[rows] / shares[rows].sum(),
+            held_out,
+            shares,
             centers,
             list(gammas),
             list(ridges),
