@@ -1,8 +1,9 @@
 """The Stackelberg prediction game, with the adversary replaced by its optimality conditions."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
+from itertools import chain, islice
 from typing import Any, Literal
 
 import cvxpy as cp
@@ -28,13 +29,13 @@ from convexadapt.methods.prediction_game.risk import Risk
 from convexadapt.methods.prediction_game.rows import MovedRows
 from convexadapt.methods.stackelberg.certificate import Leader
 from convexadapt.methods.stackelberg.quadratic import QuadraticGame
-from convexadapt.methods.stackelberg.sequential import LocalAnswer, descend_locally, model_at
-from convexadapt.methods.stackelberg.starts import nudged, stretched
+from convexadapt.methods.stackelberg.search import best_descent
+from convexadapt.methods.stackelberg.sequential import model_at
+from convexadapt.methods.stackelberg.starts import Start, other_starts, stretched
 
 LOSSES: dict[str, Loss] = {"hinge": Hinge(), "logistic": Logistic(), "squared": Squared()}
 ADVERSARY_LOSSES = ("linear", "logistic", "worst_case")
 LOCAL_MARGINS = "margins of the local model"
-MOST_NUDGES = 5
 
 Case = Literal["absorbed", "convex", "relaxed", "local"]
 
@@ -228,8 +229,8 @@ class StackelbergProgram(PredictionGame):
         return Candidate(as_model(self._quadratic.minimiser()))
 
     def _by_search(self, run: Run) -> Candidate:
-        starts: list[tuple[Array, Array | None]] = []
-        duals, bound, scale = {}, -np.inf, self._risk.loss.at_zero
+        starts: list[Start] = []
+        duals, bound = {}, -np.inf
         if self.case == "relaxed":
             relaxation = self.formulate()
             scaled = cp.Problem(self.solver_scaling * relaxation.objective, relaxation.constraints)
@@ -241,46 +242,11 @@ class StackelbergProgram(PredictionGame):
             starts = [(self._with_common_move(point), alpha) for point in points]
             starts.sort(key=lambda start: self._leader.cost(start[0]))
             bound = self.bound(as_model(starts[0][0]), duals) or 0.0
-        others = self._other_starts(run)
-
-        answers: list[LocalAnswer] = []
-        for number in range(self.starts):
-            # The relaxation's point can be a poor start, so the plain model comes second.
-            start = starts.pop(0) if starts and number != 1 else next(others)
-            answers.append(descend_locally(self._leader, *start, run, bound))
-            if run.finished(min(answer.cost for answer in answers), bound, scale):
-                break
-        # A stationary point is preferred, unless another is lower by more than the tolerance.
-        slack = run.tol * scale
-        best = min(answers, key=lambda answer: answer.cost + slack / 2 * (answer.shortfall > slack))
-        # A saddle or a maximum is stationary too, and symmetric data lead straight to one.
-        rng = np.random.default_rng(0)
-        for _ in range(MOST_NUDGES):
-            if run.finished(best.cost, bound, scale):
-                break
-            start = nudged(self._leader, best.theta, rng), best.alpha
-            if (
-                found := descend_locally(self._leader, *start, run, bound)
-            ).cost > best.cost - slack:
-                break
-            best = found
+        others = other_starts(self._leader, self._risk, float(self.shares @ self.strength), run)
+        # The relaxation's point can be a poor start, so the plain model comes second.
+        ordered = chain(starts[:1], islice(others, 1), starts[1:], others)
+        best = best_descent(self._leader, islice(ordered, self.starts), run, bound)
         return Candidate(as_model(best.theta), duals | {LOCAL_MARGINS: self.shares * best.alpha})
-
-    def _other_starts(self, run: Run) -> Iterator[tuple[Array, Array | None]]:
-        """The user's start, the plain model, a cautious one, and then random ones."""
-        if run.start is not None:
-            yield as_theta(run.start.point), None
-        plain = replace(self._risk, erosion=np.zeros(len(self.y)))
-        found = minimise(plain, Run(1e-4, run.deadline))
-        yield found.theta, found.alpha
-        cautious = replace(plain, rho=self.rho_learner + float(self.shares @ self.strength))
-        yield minimise(cautious, Run(1e-4, run.deadline))[:2]
-        rng, w = np.random.default_rng(0), found.theta[:-1]
-        while True:
-            noise = rng.normal(size=len(w))
-            noise *= (np.linalg.norm(w) or 1.0) / np.linalg.norm(noise)
-            for sign in (1, -1):
-                yield found.theta + sign * np.append(noise, -np.mean(self.features @ noise)), None
 
     # The data, as the certificate and the paths need it.
 

@@ -1,15 +1,23 @@
 """Where to begin the local search of a non-convex game."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, lsmr
 
+from convexadapt.core.paths import Run
 from convexadapt.core.types import Array, Matrix
 from convexadapt.core.validation import dense
+from convexadapt.methods.prediction_game.game import as_theta
+from convexadapt.methods.prediction_game.newton import minimise
+from convexadapt.methods.prediction_game.risk import Risk
 from convexadapt.methods.prediction_game.rows import SMALL_BLOCK, MovedRows
 from convexadapt.methods.stackelberg.certificate import Leader
+
+Start: TypeAlias = tuple[Array, Array | None]  # theta, and multipliers if there are any
 
 NUDGE = 0.1  # about how far a nudge moves the scores
 
@@ -25,6 +33,23 @@ def stretched(X: Matrix, theta: Array, squared_norm: float) -> Iterator[Array]:
     reach = np.sqrt(along**2 + max(squared_norm - w @ w, 0))
     for sign in (1, -1):
         yield theta + (sign * reach - along) * direction
+
+
+def other_starts(leader: Leader, risk: Risk, caution: float, run: Run) -> Iterator[Start]:
+    """The user's start, the plain model, one with ``caution`` more penalty, then random ones."""
+    if run.start is not None:
+        yield as_theta(run.start.point), None
+    plain = replace(risk, erosion=np.zeros(len(leader.y)))
+    found = minimise(plain, Run(1e-4, run.deadline))
+    yield found.theta, found.alpha
+    cautious = replace(plain, rho=leader.rho + caution)
+    yield minimise(cautious, Run(1e-4, run.deadline))[:2]
+    rng, w = np.random.default_rng(0), found.theta[:-1]
+    while True:
+        noise = rng.normal(size=len(w))
+        noise *= (np.linalg.norm(w) or 1.0) / np.linalg.norm(noise)
+        for sign in (1, -1):
+            yield found.theta + sign * np.append(noise, -np.mean(leader.X @ noise)), None
 
 
 def nudged(leader: Leader, theta: Array, rng: np.random.Generator) -> Array:
