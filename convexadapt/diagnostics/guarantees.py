@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import log, sqrt
+from math import sqrt
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,9 @@ from convexadapt.core.kernels import Kernel, KernelLike, resolve_kernel
 from convexadapt.core.types import Array
 from convexadapt.core.validation import as_number, as_samples, count_rows
 from convexadapt.diagnostics.distances import family_and_masses, l1_distance, l2_discrepancy
-from convexadapt.methods.discrepancy_01.family import Family
+from convexadapt.diagnostics.sampling_error import rademacher, sampling_terms
 from convexadapt.methods.discrepancy_01.hypotheses import Hypotheses
 
-SIGN_DRAWS = 200
 SIGN_RISK = 0.01  # the share of delta that each sample's estimate of its complexity may use up
 
 
@@ -94,8 +93,8 @@ def zero_one_discrepancy_bound(
         raise InputError("The bound is for two classes, and the pool predicts more. Merge some.")
     terms = {"discrepancy of the samples": family.discrepancy(signed)}
     for name, rows in _drawn_rows(X_source, X_target, weights).items():
-        complexity = _rademacher(family, rows, SIGN_RISK * delta)
-        terms |= _sampling_terms(name, len(rows), complexity, 1.0, (1 - 2 * SIGN_RISK) * delta)
+        complexity = rademacher(family, rows, SIGN_RISK * delta)
+        terms |= sampling_terms(name, len(rows), complexity, 1.0, (1 - 2 * SIGN_RISK) * delta)
     return Guarantee(f"the 0/1 {_compared(weights)}, over {family.scope}", terms, 1 - delta)
 
 
@@ -132,7 +131,7 @@ def l2_discrepancy_bound(
     for name, rows in _drawn_rows(source, target, weights).items():
         complexity = 2 * max_norm * sqrt(diagonal[rows].sum()) / len(rows)
         slope = 2 * largest_gap  # of the loss, which the theorem's q stands for
-        terms |= _sampling_terms(name, len(rows), slope * complexity, largest_gap**2, delta)
+        terms |= sampling_terms(name, len(rows), slope * complexity, largest_gap**2, delta)
     return Guarantee(f"the L2 {_compared(weights)}", terms, 1 - delta)
 
 
@@ -217,31 +216,6 @@ def pointwise_loss_bound(
     if label_shift:
         terms["from the label shift"] = sigma * kappa * (apart - with_shared_labels)
     return Guarantee("the difference between the two regressors' losses at a point", terms)
-
-
-def _rademacher(family: Family, rows: Array, risk: float) -> float:
-    """``(2 / m) E max_h |sum_i sign_i h(x_i)|`` for ``h`` in {0, 1}, negations included.
-
-    It is a mean over random signs, raised by McDiarmid's margin so as to fall short with
-    probability at most ``risk`` over those signs, for which a fixed seed stands in. One sign moves
-    one draw by at most ``4 / m``.
-    """
-    rng, signs, total = np.random.default_rng(0), np.zeros(family.rows), 0.0
-    for _ in range(SIGN_DRAWS):
-        signs[rows] = 2.0 * rng.integers(2, size=len(rows)) - 1
-        sums = family.masses(signs)
-        total += max(np.abs(sums).max(), np.abs(signs.sum() - sums).max())
-    margin = sqrt(8 * log(1 / risk) / (len(rows) * SIGN_DRAWS))
-    return float(2 * total / (len(rows) * SIGN_DRAWS) + margin)
-
-
-def _sampling_terms(
-    name: str, rows: int, complexity: float, max_loss: float, delta: float
-) -> dict[str, float]:
-    return {
-        f"Rademacher term of the {name}": 4 * complexity,
-        f"confidence term of the {name}": 3 * max_loss * sqrt(log(4 / delta) / (2 * rows)),
-    }
 
 
 def _drawn_rows(X_source: Any, X_target: Any, weights: Any) -> dict[str, Array]:
