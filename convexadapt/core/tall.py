@@ -48,7 +48,7 @@ class TallMatrix:
             width, transform = len(columns), partial(_columns, transform, columns)
         if not weights.any():
             return np.zeros((width, width))
-        function = partial(_weighted_gram, transform, width)
+        function = partial(block_gram, transform, width)
         # Wide features need more rows than fit in the cache for the product to run at full speed.
         return sum_blocks(function, self._rows, weights, width=min(self.shape[1], 100))
 
@@ -89,9 +89,8 @@ def _squared_norm(transform: Callable[[Any], Array], block: Any) -> float:
     return np.einsum("ij,ij->", features, features)
 
 
-def _weighted_gram(
-    transform: Callable[[Any], Array], width: int, block: Any, weights: Array
-) -> Array:
+def block_gram(transform: Callable[[Any], Array], width: int, block: Any, weights: Array) -> Array:
+    """``F.T @ diag(weights) @ F`` for ``F = transform(block)``, of ``width`` columns."""
     used = weights > 0
     if not used.any():
         return np.zeros((width, width))

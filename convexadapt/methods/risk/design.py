@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations_with_replacement
 from typing import TypeAlias
 
@@ -11,6 +12,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from convexadapt.core.blocks import sum_blocks
 from convexadapt.core.memory import require_memory
+from convexadapt.core.tall import block_gram
 from convexadapt.core.types import Array, Matrix
 from convexadapt.core.validation import dense
 from convexadapt.methods.risk.losses import Curvature
@@ -96,7 +98,9 @@ def loss_hessian(features: Matrix, curvature: Curvature) -> Array:
         if sparse.issparse(features) and _row_size(features) < width / 20:
             gram = dense(features.T @ features.multiply(sizes[:, None]))
         else:
-            gram = sum_blocks(_weighted_gram, features, sizes, width=min(width, 100))
+            gram = sum_blocks(
+                partial(block_gram, dense, width), features, sizes, width=min(width, 100)
+            )
         hessian[j, :, k] = hessian[k, :, j] = gram if j == k else -gram
     return hessian.reshape(outputs * width, -1)
 
@@ -115,11 +119,6 @@ def cholesky_inverse(matrix: Array) -> Inverse:
 
 def _row_size(features: Matrix) -> int:
     return features.size // features.shape[0]  # a sparse matrix's size is its stored entries
-
-
-def _weighted_gram(block: Matrix, weights: Array) -> Array:
-    scaled = dense(block) * np.sqrt(weights)[:, None]
-    return scaled.T @ scaled
 
 
 def _weighted_squares(block: Matrix, weights: Array) -> Array:
