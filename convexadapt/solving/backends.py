@@ -1,7 +1,9 @@
 """The conic solvers: whether each can be used, and what our settings are called there."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib import metadata
 from typing import Any
 
@@ -69,12 +71,21 @@ class Backend:
         return merged
 
 
+@lru_cache(maxsize=1)
+def _mosek_environment(licence_path: str | None) -> Any:
+    """Kept while the path stays the same: making one for each probe now and then stalls for 5 s."""
+    import mosek
+
+    return mosek.Env()
+
+
 def _mosek_licence_problem() -> str | None:
     import mosek
 
     try:
-        with mosek.Env() as environment:
-            environment.checkoutlicense(mosek.feature.pts)
+        environment = _mosek_environment(os.environ.get("MOSEKLM_LICENSE_FILE"))
+        environment.checkoutlicense(mosek.feature.pts)
+        environment.checkinall()
     except mosek.Error as error:
         code = str(error.errno).removeprefix("rescode.")
         return f"it has no usable licence ({code}); point MOSEKLM_LICENSE_FILE at one"

@@ -7,10 +7,11 @@ import cvxpy as cp
 from convexadapt.core.errors import InputError
 from convexadapt.solving.backends import CLARABEL, MOSEK, SCS, Backend
 
-# Clarabel factorises a dense block with a row for each entry of a semidefinite matrix.
-LARGEST_INTERIOR_PSD_ORDER = 30
-LARGEST_INTERIOR_NONZEROS = 1_000_000
-LOOSE_TOL = 1e-4
+# Each of Clarabel's steps is a factorisation, while SCS makes one. That tells on dense data.
+DENSE_NONZEROS = 30_000
+DENSE_NONZEROS_PER_LINE = 20  # a line is a row or a column
+# SCS is slow to gain digits, above all on an LP or a singular QP.
+LOOSE_TOL, FINE_TOL = 1e-4, 1e-6
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,14 @@ def rank_backends(problem: cp.Problem, tol: float) -> list[tuple[Backend, str]]:
     """The usable solvers in the order to try them, each with the reason for its place."""
     shape = ConicShape.of(problem)
     described = f"{shape.kind} with {shape.nonzeros:,} non-zeros"
-    if shape.psd_order > LARGEST_INTERIOR_PSD_ORDER:
-        order, why = [SCS, CLARABEL], f"order {shape.psd_order} is too large for Clarabel's steps"
-    elif shape.nonzeros > LARGEST_INTERIOR_NONZEROS and tol >= LOOSE_TOL:
-        order, why = [SCS, CLARABEL], "large, and the tolerance suits a first-order method"
+    lines = shape.variables + shape.constraints
+    dense = shape.nonzeros > max(DENSE_NONZEROS, DENSE_NONZEROS_PER_LINE * lines)
+    if shape.psd_order:
+        order, why = [SCS, CLARABEL], f"a matrix of order {shape.psd_order} slows Clarabel's steps"
+    elif dense and tol >= (LOOSE_TOL if shape.kind in ("LP", "QP") else FINE_TOL):
+        order, why = [SCS, CLARABEL], "it is dense, and SCS factorises it only once"
     else:
-        order, why = [CLARABEL, SCS], "an interior-point method is quick and accurate at this size"
+        order, why = [CLARABEL, SCS], "an interior-point method is quick and accurate here"
 
     if obstacle := MOSEK.obstacle():
         why += f". MOSEK was passed over: {obstacle}"

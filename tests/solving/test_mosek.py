@@ -67,3 +67,11 @@ assert not probes
 assert [ca.solvers()[0].obstacle is None for _ in range(2)] == [False, True]
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@unlicensed
+def test_a_licence_path_set_after_import_is_honoured(tmp_path, monkeypatch):
+    missing = MOSEK.obstacle()
+    (tmp_path / "empty.lic").write_text("This file grants nothing.\n")
+    monkeypatch.setenv("MOSEKLM_LICENSE_FILE", str(tmp_path / "empty.lic"))
+    assert MOSEK.obstacle() not in (None, missing)
