@@ -3,9 +3,10 @@ use_directory_urls: false
 theme:
   name: readthedocs
   highlightjs: false
-exclude_docs: "*.py"
+exclude_docs: "*.py*"
 hooks:
   - docs/mathml.py
+  - docs/signatures.py
 extra_css:
   - style.css
 plugins:
@@ -15,7 +16,10 @@ plugins:
         python:
           options:
             show_source: false
-            show_root_toc_entry: false
+            show_root_heading: true
+            show_root_full_path: false
+            separate_signature: true
+            docstring_section_style: list
             show_bases: false
             merge_init_into_class: true
             inherited_members: false

@@ -19,7 +19,7 @@ _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2329; background: white;
        max-width: 62em; margin: 2em auto; padding: 0 1em }
 h2 { margin-top: 1.6em }
-img { max-width: 100% }
+img { max-width: 100%; margin-top: 1em }
 div { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 14px }
 th, td { border-bottom: 1px solid #dde2e6; padding: .25em .7em; text-align: right }
