@@ -14,7 +14,7 @@ from time import perf_counter
 
 import numpy as np
 
-REPEATS, PATIENCE = 7, 4.0
+REPEATS, PATIENCE = 31, 4.0
 
 
 def ours(source, target, program, **options):

@@ -25,6 +25,7 @@ from problems.data import gaussian_shift, housing_shift, spam_shift
 
 PATIENCE = 75  # seconds for a peer's process
 TOL = 1e-6
+ADAPT_STEPS = (125, 250, 500, 750, 1000, 2000)
 OURS = "convexadapt"
 
 
@@ -68,7 +69,7 @@ def kmm(source, target, **options):
 
 def kliep(source, target):
     peers = {
-        **{f"ADAPT: {k:,} steps": ("adapt_kliep", {"max_iter": k}) for k in (100, 500, 2000)},
+        **{f"ADAPT: {k:,} steps": ("adapt_kliep", {"max_iter": k}) for k in ADAPT_STEPS},
         "skada: 1,000 steps": ("skada_kliep", {}),
         "skada: 10,000 steps": ("skada_kliep", {"max_iter": 10_000}),
         "densratio: defaults": ("densratio_kliep", {}),

@@ -76,6 +76,13 @@ def test_the_iterative_path_agrees_with_the_factorised_one():
     assert iterated["weights"] == pytest.approx(factorised["weights"], abs=5e-3)
 
 
+@pytest.mark.parametrize("eps", [None, 0])
+@pytest.mark.parametrize("d", [2, 3, 5])
+def test_active_sets_need_no_fallback_on_a_nearly_singular_kernel(d, eps):
+    solution = ca.solve(ca.KMMProgram(*gaussian_shift(600, d), eps=eps))
+    assert (solution.status, solution.solver) == ("optimal", "active-set Newton")
+
+
 def test_a_float32_or_rank_deficient_gram_matrix_works_and_an_indefinite_one_is_refused():
     def single(A, B):
         return A.astype(np.float32) @ B.astype(np.float32).T

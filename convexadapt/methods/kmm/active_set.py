@@ -19,10 +19,11 @@ from convexadapt.methods.kmm.certificate import Matching
 MOST_STEPS_AT_STRENGTH = 40
 MOST_REFINEMENTS = 200
 # Ridges, as shares of a typical kernel value.
-FIRST_RIDGE = 0.03
+FIRST_RIDGE = 0.005
 LAST_RIDGE = 1e-12
-WEAKENING = 0.1
-ROUGH_SHARE = 0.02  # a stand-in ridge is weakened once a step frees or fixes fewer rows than this
+WEAKENINGS = (0.2, 0.5, 0.8)
+ROUGH_SHARE = 0.05  # a stand-in ridge is weakened once a step frees or fixes fewer rows than this
+LAST_ROUGH_RIDGE = 1e-8  # below it, one wrong row spoils the answer
 FORCING = 1e-2
 
 
@@ -50,12 +51,10 @@ class Reply:
 
 def solve_by_active_sets(matching: Matching, run: Run, start: Array | None) -> Array:
     """The best masses found."""
-    embedding, ridge = matching.embedding, matching.ridge
     progress = _Progress(matching, run)
     here = progress.visit(matching.budget.project(matching.uniform if start is None else start))
-    strength = max(ridge, FIRST_RIDGE * embedding.magnitude)
-    model = _Proximal(matching, strength, here.masses)
-    tangent, reply = model.first_step(here, 0.0)
+    model = _Proximal(matching, FIRST_RIDGE * matching.embedding.magnitude, here.masses)
+    tangent, reply = model.first_step(here, model.newton_point(here, 0.0), 0.0)
 
     steps_at_strength = 0
     while not progress.finished and steps_at_strength < MOST_STEPS_AT_STRENGTH:
@@ -68,20 +67,29 @@ def solve_by_active_sets(matching: Matching, run: Run, start: Array | None) -> A
         steps_at_strength += 1
         if tangent is not newton:
             continue
-        changes = np.count_nonzero(face != model.free(reply.masses))
-        if changes == 0 or (strength > ridge and changes <= ROUGH_SHARE * face.sum()):
-            # More accurate than the reply, which divides the witness's rounding by the ridge.
-            here = progress.visit(
-                matching.budget.project(np.where(face, newton.masses, reply.masses))
-            )
+        if np.count_nonzero(face != model.free(reply.masses)) > model.roughness * face.sum():
+            continue
+        # More accurate than the reply, which divides the witness's rounding by the ridge.
+        here = progress.visit(matching.budget.project(np.where(face, newton.masses, reply.masses)))
         if progress.finished or progress.stalled:
             break
-        if strength > ridge and changes <= ROUGH_SHARE * face.sum():
-            strength = max(ridge, LAST_RIDGE * embedding.magnitude, WEAKENING * strength)
-            model = _Proximal(matching, strength, here.masses)
-            tangent, reply = model.first_step(here, reply.price)
+        if model.strength > matching.ridge:
+            model, tangent, reply = _weaken(matching, model.strength, here, tangent, reply.price)
             steps_at_strength = 0
     return progress.best
+
+
+def _weaken(
+    matching: Matching, strength: float, anchor: Tangent, last: Tangent, price: float
+) -> tuple["_Proximal", Tangent, Reply]:
+    """The weakest model whose first step keeps most of the face. Winning it back is slow."""
+    for share in WEAKENINGS:
+        model = _Proximal(matching, share * strength, anchor.masses)
+        face, newton = model.free(anchor.masses), model.newton_point(anchor, price)
+        tangent, reply = model.first_step(last, newton, price)
+        if tangent is newton and model.free(reply.masses)[face].sum() >= face.sum() / 2:
+            break
+    return model, tangent, reply
 
 
 class _Progress:
@@ -113,19 +121,22 @@ class _Proximal:
 
     def __init__(self, matching: Matching, strength: float, anchor: Array) -> None:
         self.embedding, self.budget = matching.embedding, matching.budget
+        ridge, magnitude = matching.ridge, self.embedding.magnitude
+        self.strength = strength = max(strength, ridge, LAST_RIDGE * magnitude)
+        self.roughness = ROUGH_SHARE if strength > max(ridge, LAST_ROUGH_RIDGE * magnitude) else 0
         self.give = matching.counts / strength
-        self.centre = anchor + matching.ridge / strength * (matching.uniform - anchor)
+        self.centre = anchor + ridge / strength * (matching.uniform - anchor)
 
     def reply(self, tangent: Tangent, guess: float = 0.0) -> Reply:
         wanted = self.centre - self.give * tangent.witness
         return Reply(*self.budget.nearest(wanted, self.give, guess))
 
-    def first_step(self, anchor: Tangent, price: float) -> tuple[Tangent, Reply]:
-        """Newton's step on the anchor's own face: its tangent would clip most rows wrongly."""
-        reply, newton = self.reply(anchor, price), self.newton_point(anchor, price)
-        if (newton.witness - anchor.witness) @ (reply.masses - anchor.masses) <= 0:
-            return anchor, reply
-        return self.line_search(anchor, reply, newton)
+    def first_step(self, last: Tangent, newton: Tangent, price: float) -> tuple[Tangent, Reply]:
+        """A step towards ``newton``, the minimiser on the anchor's face, if the dual rises."""
+        reply = self.reply(last, price)
+        if (newton.witness - last.witness) @ (reply.masses - last.masses) <= 0:
+            return last, reply
+        return self.line_search(last, reply, newton)
 
     def newton_point(self, here: Tangent, price: float) -> Tangent:
         """The minimiser on the face of ``here``, by preconditioned conjugate gradients.
