@@ -90,13 +90,16 @@ class L2DiscrepancyProgram(DiscrepancyProgram):
     # The certificate.
 
     def _discrepancy(self, p: Array) -> float:
-        return self._gap.norm(p)
+        gap = self._gap
+        with without_numpy_threads():  # SciPy's still spin after the last factorisation
+            return gap.norm(p)
 
     def _witness(self, p: Array, duals: Duals) -> Witness:
         if not any(label in duals for label in LIMITS):
             return self._gap.witness(self._gap.subgradient(p))
         above, below = (read_dual(duals, label, self._gap.target.shape) for label in LIMITS)
-        return self._gap.witness((above - below) / self._scale)
+        with without_numpy_threads():
+            return self._gap.witness((above - below) / self._scale)
 
     @property
     def _resolution(self) -> float:
