@@ -1,6 +1,7 @@
 """The subcommands on solvers and saved programs."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,7 @@ def solve(program: Path, output: Path | None, **settings: Any) -> None:
     if output is not None and output.suffix not in (".json", ".npz"):
         raise InputError(f"Cannot write a solution to {output}. Name a .json or .npz file.")
     loaded = convexadapt.load(program)
-    solution = convexadapt.solve(loaded, progress=True, **settings)
+    solution = convexadapt.solve(loaded, progress=sys.stderr.isatty(), **settings)
     click.echo(f"{loaded!r}\n{solution!r}")
     if output is not None:
         gap = solution.certificate.gap

@@ -1,5 +1,6 @@
 """``convexadapt reweight``."""
 
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -83,7 +84,7 @@ def reweight(
     dialects = _dialects({name: settings.pop(name) for name in _DIALECT})
     weighter = build_weighter(method, settings)
     roles = Roles(exclude, categorical, keep, identifier, target_weight, missing)
-    with showing_progress(), _each_warning_once() as notices:
+    with showing_progress(sys.stderr.isatty()), _each_warning_once() as notices:
         samples = read_samples((source, target), dialects, roles)
         carried = (
             {}

@@ -61,7 +61,7 @@ def without_numpy_threads() -> AbstractContextManager[Any]:
     """Leave the cores to SciPy's BLAS, in a loop that calls NumPy's as well.
 
     Their wheels each ship one, and the idle threads of either spin for long enough to slow the
-    other several times over.
+    other several times over. Where NumPy has the factorisation, calling that avoids the need.
     """
     own = [
         blas.filepath

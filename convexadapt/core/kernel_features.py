@@ -80,7 +80,7 @@ class NystromFeatures:
         # Whitening by eigenvalues, unlike the Cholesky factor, can drop what is only rounding.
         gram = kernel(landmarks, landmarks)
         _require_symmetric(gram)
-        values, vectors = linalg.eigh(gram, check_finite=False, driver="evd")
+        values, vectors = np.linalg.eigh(gram)
         _require_semidefinite(values)
         kept = values > max(1e-13 * values[-1], -10 * values[0])
         return cls(kernel, landmarks, vectors[:, kept] / np.sqrt(values[kept]))

@@ -89,7 +89,7 @@ class Sphere:
         doubt = ROUNDING * np.sqrt(sum(self.shape)) * uncentred
         np.fill_diagonal(shifted, shifted.diagonal() + multiplier - doubt)
         try:
-            root = linalg.cholesky(shifted.T, lower=True, overwrite_a=True, check_finite=False)
+            root = np.linalg.cholesky(shifted)
         except linalg.LinAlgError:
             return -np.inf
         gradient = self.transpose_times(self.residual(r)) + multiplier * r

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
 from scipy.optimize import brentq
 
 from convexadapt.core.paths import Run
@@ -25,13 +24,13 @@ class Spectrum:
 
     @classmethod
     def of_gram(cls, gram: Array, pull: Array) -> "Spectrum":
-        values, axes = linalg.eigh(gram, check_finite=False, driver="evd")
+        values, axes = np.linalg.eigh(gram)
         return cls(values, axes, pull @ axes)
 
     @classmethod
     def of_matrix(cls, L: Array, target: Array) -> "Spectrum":
         """Slower on a tall matrix, but small values keep their accuracy."""
-        left, singular, right = linalg.svd(L, full_matrices=False, check_finite=False)
+        left, singular, right = np.linalg.svd(L, full_matrices=False)
         values, axes, pull = singular[::-1] ** 2, right[::-1].T, (singular * (target @ left))[::-1]
         if L.shape[1] == len(values):
             return cls(values, axes, pull)

@@ -17,7 +17,7 @@ def proximal_points(quadratic: Quadratic, *, nonnegative: bool) -> Iterator[Arra
     """Points that approach the minimum. The first is usually there."""
     size = np.sqrt(quadratic.H.diagonal())
     scaled = quadratic.H / np.outer(size, size) + PROXIMITY * np.eye(len(size))
-    root, x = linalg.cholesky(scaled, check_finite=False), np.zeros(len(size))
+    root, x = np.linalg.cholesky(scaled).T, np.zeros(len(size))
     for _ in range(MOST_STEPS):
         right = linalg.solve_triangular(root, quadratic.h / size + PROXIMITY * x, trans="T")
         if nonnegative:

@@ -1,6 +1,7 @@
 """A linear model's features and penalties, and the Newton equations that they give."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations_with_replacement
@@ -111,8 +112,8 @@ def cholesky_inverse(matrix: Array) -> Inverse:
     scaled = matrix / np.outer(size, size)
     for shift in 10.0 ** np.arange(-15, 1):
         np.fill_diagonal(scaled, 1 + shift)
-        factor, failed = linalg.lapack.dpotrf(scaled)
-        if not failed:
+        with suppress(np.linalg.LinAlgError):
+            factor = np.linalg.cholesky(scaled).T
             return lambda right: (linalg.lapack.dpotrs(factor, (right.T / size).T)[0].T / size).T
     raise np.linalg.LinAlgError("the Hessian is not finite")
 

@@ -1,7 +1,7 @@
 """A regularised risk by Newton-type methods in the parameters, whatever the number of rows."""
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from convexadapt.core.memory import require_memory
 from convexadapt.core.paths import Run
@@ -59,7 +59,7 @@ def solve_hinge(risk: Risk, run: Run) -> tuple[Array, Array]:
     priced = width - design.has_intercept
     features = design.features[:, :priced]
     responses = features @ sparse.diags_array(1 / design.penalties[:priced])
-    values, vectors = linalg.eigh(dense(responses @ features.T), driver="evd", check_finite=False)
+    values, vectors = np.linalg.eigh(dense(responses @ features.T))
     values = np.maximum(values, 1e-14 * values[-1] + 1e-100)
     root, penalties = vectors * np.sqrt(values), np.ones(rows)
     if design.has_intercept:

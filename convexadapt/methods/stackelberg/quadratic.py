@@ -7,7 +7,6 @@ duality gap (Moré, 1993). The equation's multiplier may be negative, unlike the
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
 from scipy.optimize import brentq
 
 from convexadapt.core.types import Array
@@ -42,7 +41,7 @@ class QuadraticGame:
         p, columns = leader.shares, np.column_stack([dense(leader.X), leader.strength, leader.y])
         columns = np.sqrt(p)[:, None] * (columns - p @ columns)
         A, e, r = columns[:, :-2], columns[:, -2], columns[:, -1]
-        _, singular, axes = linalg.svd(A - np.outer(e, e @ A) / (e @ e), full_matrices=d > n)
+        _, singular, axes = np.linalg.svd(A - np.outer(e, e @ A) / (e @ e), full_matrices=d > n)
         return cls(leader, A, e, r, np.pad(singular, (0, d - len(singular)))[::-1] ** 2, axes[::-1])
 
     def bound(self, theta: Array, radius: float) -> float:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
-from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, lsmr
 
 from convexadapt.core.paths import Run
@@ -68,7 +67,7 @@ def _flattest_direction(X: Matrix) -> Array:
     """A change of model, of unit length in ``w``, that changes the scores least."""
     n, d = X.shape
     if d < n and (isinstance(X, np.ndarray) or n * d <= SMALL_BLOCK):
-        w = linalg.svd(dense(X) - X.mean(axis=0), full_matrices=False)[2][-1]
+        w = np.linalg.svd(dense(X) - X.mean(axis=0), full_matrices=False)[2][-1]
         return np.append(w, -np.mean(X @ w))
     rows, theta = MovedRows.unmoved(X), np.random.default_rng(0).normal(size=d + 1)
     operator = LinearOperator((n, d + 1), rows.times, rows.transpose_times, dtype=float)
