@@ -92,18 +92,26 @@ def with_ones(X: Matrix) -> Matrix:
 
 def loss_hessian(features: Matrix, curvature: Curvature) -> Array:
     """The Hessian of the loss in ``theta.ravel()``."""
-    outputs, width = len(curvature.diagonal), features.shape[1]
+    parts, width = (curvature.diagonal.T, curvature.factor.T), features.shape[1]
+    if sparse.issparse(features) and _row_size(features) < width / 20:
+        return _block_hessian(_sparse_gram, features, *parts)
+    gram = partial(block_gram, dense, width)
+    return sum_blocks(partial(_block_hessian, gram), features, *parts, width=min(width, 100))
+
+
+def _block_hessian(
+    gram: Callable[[Matrix, Array], Array], block: Matrix, diagonal: Array, factor: Array
+) -> Array:
+    curvature, outputs, width = Curvature(diagonal.T, factor.T), diagonal.shape[1], block.shape[1]
     hessian = np.empty((outputs, width, outputs, width))
     for j, k in combinations_with_replacement(range(outputs), 2):
-        sizes = np.abs(curvature.entry(j, k))
-        if sparse.issparse(features) and _row_size(features) < width / 20:
-            gram = dense(features.T @ features.multiply(sizes[:, None]))
-        else:
-            gram = sum_blocks(
-                partial(block_gram, dense, width), features, sizes, width=min(width, 100)
-            )
-        hessian[j, :, k] = hessian[k, :, j] = gram if j == k else -gram
+        part = gram(block, np.abs(curvature.entry(j, k)))
+        hessian[j, :, k] = hessian[k, :, j] = part if j == k else -part
     return hessian.reshape(outputs * width, -1)
+
+
+def _sparse_gram(features: Matrix, weights: Array) -> Array:
+    return dense(features.T @ features.multiply(weights[:, None]))
 
 
 def cholesky_inverse(matrix: Array) -> Inverse:
