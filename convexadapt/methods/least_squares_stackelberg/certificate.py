@@ -59,7 +59,7 @@ class Sphere:
     @cached_property
     def gram(self) -> Array:
         n, m = self.shape
-        require_memory(32 * m * m, f"A Gram matrix of order {m:,}", 'Use strategy="structured".')
+        require_memory(40 * m * m, f"A Gram matrix of order {m:,}", 'Use strategy="structured".')
         gram = np.empty((m, m))
         np.multiply(dense(self.X.T @ self.X), self.factor**2, out=gram[:-1, :-1])
         if self.mean.any():

@@ -56,7 +56,7 @@ class Design:
         outputs = len(curvature.diagonal)
         order = outputs * len(self.penalties)
         require_memory(
-            4 * 8 * order**2,
+            5 * 8 * order**2,
             f"Factorising a Hessian of order {order:,}",
             'loss="logistic" needs no factor, and a kernel with rank= has fewer parameters.',
         )

@@ -52,7 +52,7 @@ def solve_hinge(risk: Risk, run: Run) -> tuple[Array, Array]:
     if width <= rows or design.factorises_cheaply(risk.loss.outputs):
         return _by_interior_points(risk, run)
     require_memory(
-        4 * 8 * rows**2,
+        5 * 8 * rows**2,
         f"The hinge loss on {rows:,} rows of {width:,} features",
         'loss="logistic" needs no matrix of that size.',
     )
