@@ -105,7 +105,9 @@ def compare(
     check_outputs(programs, output, report, kept)
     distinct = len({path.stem for path in programs}) == len(programs)
     loaded = {path.stem if distinct else str(path): convexadapt.load(path) for path in programs}
-    comparison = convexadapt.compare(loaded, solvers or None, journal=kept, **settings)
+    comparison = convexadapt.compare(
+        loaded, solvers or None, journal=kept, progress=sys.stderr.isatty(), **settings
+    )
     click.echo(comparison)
     if output is not None:
         comparison.to_csv(output)

@@ -17,14 +17,14 @@ import numpy as np
 REPEATS, PATIENCE = 31, 4.0
 
 
-def ours(source, target, program, **options):
+def ours(source, target, program, tol, **options):
     import convexadapt as ca
 
     build, solve = getattr(ca, program), ca.solve
 
     def call():
         built = build(source, target, **options)
-        solution = solve(built)
+        solution = solve(built, tol=tol)
         assert solution.status == "optimal"
         return {name: solution[name] for name in built.shapes}
 

@@ -2,6 +2,7 @@
 
 ADAPT needs TensorFlow, so it runs under the interpreter that CONVEXADAPT_ADAPT_PYTHON names.
 ``excess`` is how far an answer's objective is from the certified optimum, as a share of the scale.
+``ratio`` is a peer's time over that of our quickest run with an objective at least as good.
 """
 
 import json
@@ -25,6 +26,7 @@ from problems.data import gaussian_shift, housing_shift, spam_shift
 
 PATIENCE = 75  # seconds for a peer's process
 TOL = 1e-6
+OUR_TOLS = (TOL, 1e-8)
 ADAPT_STEPS = (125, 250, 500, 750, 1000, 2000)
 OURS = "convexadapt"
 
@@ -143,18 +145,26 @@ def run(instance, function, options):
     return row | {"excess": max(excess, 0)}
 
 
+def ratio(peer, ours):
+    as_good = [row for row in ours if row.get("excess", np.nan) <= peer.get("excess", np.nan)]
+    return max((peer["seconds"] / row["seconds"] for row in as_good), default=np.nan)
+
+
 def measure():
     rows = []
     for name, build in tqdm(INSTANCES.items(), disable=None):
         instance = build()
-        entrants = {OURS: ("ours", {"program": instance.program})} | instance.peers
-        rows += [{"instance": name, "library": k, **run(instance, *v)} for k, v in entrants.items()]
+        ours = {
+            f"{OURS}: tol {tol:g}": run(instance, "ours", {"program": instance.program, "tol": tol})
+            for tol in OUR_TOLS
+        }
+        peers = {label: run(instance, *peer) for label, peer in instance.peers.items()}
+        for row in peers.values():
+            row["ratio"] = ratio(row, ours.values())
+        rows += [{"instance": name, "library": k, **row} for k, row in (ours | peers).items()]
         seconds = timed(lambda instance=instance: floor(instance), 9).seconds
         rows.append({"instance": name, "library": "floor", "seconds": seconds})
-    table = pd.DataFrame(rows)
-    ours = table.query("library == @OURS").set_index("instance")["seconds"]
-    table.insert(3, "times ours", table["seconds"] / table["instance"].map(ours))
-    return table
+    return pd.DataFrame(rows)
 
 
 def plot(table):

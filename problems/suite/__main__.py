@@ -1,5 +1,6 @@
 """Compare the solvers on the suite, on an idle machine: python -m problems.suite [PATTERN]..."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -51,7 +52,8 @@ def main(patterns: tuple[str, ...], sizes: tuple[str, ...], output: Path, **sett
         raise click.ClickException("No instance matches.")
     output.mkdir(parents=True, exist_ok=True)
     journal = output / "suite.journal"
-    comparison = ca.compare(programs, [*CHOICES["auto"], *CHOICES], journal=journal, **settings)
+    solvers, progress = [*CHOICES["auto"], *CHOICES], sys.stderr.isatty()
+    comparison = ca.compare(programs, solvers, journal=journal, progress=progress, **settings)
     comparison.to_csv(output / "suite.csv")
     comparison.to_html(output / "suite.html")
     comparison.plot_profile().savefig(output / "suite_profile.png", dpi=110)
