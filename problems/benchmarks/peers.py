@@ -2,7 +2,7 @@
 
 ADAPT needs TensorFlow, so it runs under the interpreter that CONVEXADAPT_ADAPT_PYTHON names.
 ``excess`` is how far an answer's objective is from the certified optimum, as a share of the scale.
-``ratio`` is a peer's time over that of our quickest run with an objective at least as good.
+``ratio`` is a peer's time over ours, at our loosest ``tol`` whose objective is at least as good.
 """
 
 import json
@@ -147,7 +147,7 @@ def run(instance, function, options):
 
 def ratio(peer, ours):
     as_good = [row for row in ours if row.get("excess", np.nan) <= peer.get("excess", np.nan)]
-    return max((peer["seconds"] / row["seconds"] for row in as_good), default=np.nan)
+    return peer["seconds"] / as_good[0]["seconds"] if as_good else np.nan
 
 
 def measure():
