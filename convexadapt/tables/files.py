@@ -3,6 +3,8 @@
 import csv
 import gzip
 import os
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from convexadapt.tables.layout import Table, find_table, likeliest_separator
 PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm")
 _UNSUPPORTED = (".xls", ".ods", ".numbers", ".json", ".zip", ".dta", ".sav", ".npz", ".npy")
-_FORMULA = r"^(?=\s*[=+\-@]|[\t\r])(?![+-]?[\d.]+$)"
+_FORMULA = re.compile(r"^(?=\s*[=+\-@]|[\t\r])(?![+-]?[\d.]+$)")
 
 
 @dataclass(frozen=True)
@@ -107,8 +109,11 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
 
 def _as_inert_text(frame: pd.DataFrame) -> pd.DataFrame:
     """An apostrophe before any text that a spreadsheet would run as a formula."""
-    texts = {name: frame[name].astype(object) for name in frame.select_dtypes(exclude="number")}
-    inert = frame.assign(**{n: v.replace(_FORMULA, "'", regex=True) for n, v in texts.items()})
-    return inert.set_axis(
-        frame.columns.astype(object).str.replace(_FORMULA, "'", regex=True), axis=1
-    )
+    texts = frame.select_dtypes(exclude="number")
+    inert = frame.assign(**{name: _inert(cells) for name, cells in texts.items()})
+    return inert.set_axis(_inert(frame.columns), axis=1)
+
+
+def _inert(cells: Iterable[object]) -> pd.Index:
+    marked = [_FORMULA.sub("'", cell) if isinstance(cell, str) else cell for cell in cells]
+    return pd.Index(marked, dtype=object)

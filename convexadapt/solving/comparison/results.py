@@ -62,7 +62,7 @@ class Comparison:
         table = self.table
         seconds = table["seconds"].where(table["status"].isin(SOLVED), np.inf)
         keys = [table[name] for name in ("tol", "program", "solver")]
-        medians = seconds.groupby(keys, sort=False).agg(np.median).unstack()
+        medians = seconds.groupby(keys, sort=False).median().unstack()
         return medians[table["solver"].unique()]
 
     def summary(self, shift: float = SHIFT) -> pd.DataFrame:
