@@ -17,7 +17,7 @@ METHODS = {
 
 def build_weighter(method: str, settings: dict[str, Any]) -> Any:
     """The weighter with the ``settings`` that are not ``None``. It must have each of them."""
-    weighter = getattr(convexadapt, METHODS[method])(verbose=True)
+    weighter = getattr(convexadapt, METHODS[method])()
     given = {name: value for name, value in settings.items() if value is not None}
     for name in given:
         if name not in weighter.get_params():

@@ -129,3 +129,10 @@ def test_compare_and_export_write_their_files(run):
     run("export", "kmm.npz", "kmm.cbf")
     assert "VER\n3" in Path("kmm.cbf").read_text()
     assert files() == {"rows.csv", "kmm.cbf"}
+
+
+def test_no_bar_is_drawn_off_a_terminal(run, monkeypatch):
+    monkeypatch.setattr("convexadapt.core.progress.QUIET_SECONDS", 0)
+    output = run(*REWEIGHT)
+    assert "optimal" in output
+    assert "rounds/s" not in output
