@@ -269,3 +269,54 @@ def test_a_feature_that_is_only_nearly_dependent_keeps_its_own_part():
     solution = ca.solve(ca.MPMProgram(nearly, y).formulate())
     assert solution.objective == pytest.approx(solved().objective, rel=1e-6)
     assert solution.objective < 0.99 * solved(X[:, :3]).objective
+
+
+def with_times(seed, window):
+    """Two features, and then a start, a duration and an end, which is their sum."""
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(200, 2))
+    labels = rows.sum(axis=1) + rng.normal(size=200) > 0
+    start, duration = 1.7e9 + np.round(window * rng.random(200)), window / 2 * rng.random(200)
+    return np.column_stack([rows, start, duration, start + duration]), labels
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("window", [60, 86400])
+@pytest.mark.parametrize("is_changed", [False, True])
+def test_the_rounding_of_timestamps_does_not_separate_the_classes(is_changed, window, seed):
+    rows, labels = with_times(seed, window)
+    added = [ca.Convex(lambda v: [v["coef"][0] <= v["coef"][1] / 2])] if is_changed else []
+    program = ca.MPMProgram(rows, labels)
+    solution = ca.solve(program.subject_to(*added))
+    plain = ca.solve(ca.MPMProgram(rows[:, :4] - [0, 0, 1.7e9, 0], labels).subject_to(*added))
+    assert solution.status == "optimal"
+    assert solution.objective == pytest.approx(plain.objective, rel=2e-6)
+    assert program.worst_case_accuracy(solution) == pytest.approx(plain["alpha"], abs=1e-5)
+
+
+def with_a_small_fee(size):
+    """Only the fee tells the classes apart, and the last two columns differ by it."""
+    rng = np.random.default_rng(0)
+    z, fee = rng.normal(size=200), rng.integers(0, 4, 200)
+    labels = fee + 0.3 * z + 0.5 * rng.normal(size=200) > 1.5
+    amount = np.round(size * rng.random(200))
+    return ca.MPMProgram(np.column_stack([z, amount, fee, amount + fee]), labels)
+
+
+def test_a_subclass_that_sets_the_means_further_apart_keeps_the_boundary():
+    class TwoApart(ca.MPMProgram):
+        def formulate(self):
+            problem = super().formulate()
+            return cp.Problem(problem.objective, [problem.constraints[0].args[0] == 2])
+
+    doubled, usual = ca.solve(TwoApart(X + 5, y)), ca.solve(ca.MPMProgram(X + 5, y))
+    assert doubled["intercept"] == pytest.approx(2 * usual["intercept"], rel=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::convexadapt.AccuracyWarning")
+@pytest.mark.parametrize("size", [2.5e10, 1e11])
+def test_a_small_part_of_a_total_is_not_lost(size):
+    program = with_a_small_fee(size)
+    solution = ca.solve(program.subject_to(ca.Convex(lambda v: [v["coef"][2] == 0])))
+    assert solution.objective == pytest.approx(ca.solve(program).objective, rel=1e-4)
+    assert solution["alpha"] == pytest.approx(program.worst_case_accuracy(solution), abs=1e-4)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from convexadapt.certify.certifier import Certifier
+from convexadapt.certify.tolerances import EVALUATION_ROUNDING
 from convexadapt.methods.robust.mpm.contrast import Contrast
 from convexadapt.methods.robust.mpm.pencil import SMALLEST_DEVIATION, SMALLEST_SPREAD, Pencil
 from convexadapt.methods.robust.mpm.worst_case import least_accuracy
@@ -42,14 +43,15 @@ class MPMCertifier(Certifier):
         if rank >= min(len(contrast.delta), rows):
             return self.covers
         left_out = f"directions of relative deviation below {SMALLEST_DEVIATION:g}"
-        return f"{self.covers}; {left_out} count as constant"
+        return f"{self.covers}; {left_out}, or within rounding, count as constant"
 
     def violation(self, point: Point) -> float:
         return abs(float(self.contrast.delta @ point["coef"]) - 1)
 
     def repair(self, point: Point) -> Point:
         contrast, a = self.contrast, point["coef"]
-        if not abs(contrast.delta @ a) > 1e-9 * (np.abs(contrast.delta) @ np.abs(a)):
+        rounding = EVALUATION_ROUNDING * (np.abs(contrast.delta) @ np.abs(a))
+        if not abs(contrast.delta @ a) > rounding:  # no multiple of it sets the means apart
             a = contrast.delta * contrast.per_size**2
         a = a / (contrast.delta @ a)
         # A class with no spread would lie on the boundary, so it is given a little.

@@ -1,6 +1,7 @@
 """Two classes as the program sees them: a difference of means, and two spreads."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
@@ -10,10 +11,10 @@ from convexadapt.methods.robust.mpm.moments import Moments
 from convexadapt.types import Array
 
 _ROUNDING = 1e-14
-#: A feature is a combination of others if they leave less than this share of it.
-_DEPENDENT = 1e-12
-#: A smaller part in such a combination is the noise of solving for it.
-_LEAST_PART = 1e-10
+#: A feature is a combination of others if they leave less than this many times its noise.
+_DEPENDENT = 10.0
+#: Solving for such a combination can magnify the noise this much, and a larger ridge drowns it.
+_MAGNIFICATION = 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +54,8 @@ class Contrast:
     negative: Spread
     delta: Array
     sizes: Array
-    #: The error that rounding can leave in ``delta``, relative to ``sizes``.
-    rounding: float
+    #: The error that rounding can leave in each feature's values. An offset makes it large.
+    noise: Array
 
     @classmethod
     def of(cls, positive: Moments, negative: Moments, rho: float) -> "Contrast":
@@ -70,31 +71,30 @@ class Contrast:
         varies = np.hypot(deviations, delta) > noise
         delta = delta * varies
         sizes = np.sqrt(varies * deviations**2 + delta**2 + 2 * rho)
-        rounding = max(1e-12, np.max(noise[varies] / sizes[varies]))
         spreads = [Spread(part.mean, part.root * varies, rho) for part in (positive, negative)]
-        return cls(spreads[0], spreads[1], delta, sizes, rounding)
+        return cls(spreads[0], spreads[1], delta, sizes, varies * (noise + _ROUNDING * abs(delta)))
+
+    @property
+    def rounding(self) -> float:
+        """The error that rounding can leave in ``delta``, relative to ``sizes``."""
+        return max(1e-12, float(np.max(self.noise * self.per_size)))
 
     @property
     def per_size(self) -> Array:
         """``1 / sizes``, and zero for a constant feature."""
         return np.divide(1, self.sizes, out=np.zeros(len(self.sizes)), where=self.sizes > 0)
 
+    @cached_property
     def conic_data(self) -> tuple[Array, Array, Array]:
         """The two roots and ``delta``, in which dependent features are so to the last bit.
 
         One-hot columns sum to one, but the factorisations leave their sum several roundings. With
-        no ridge a huge coefficient could exploit those, and no bound would hold. So each dependent
-        column of ``M = [R+; R-; delta']`` is computed again from the others, as ``M[:, basis] C``.
+        no ridge a huge coefficient could exploit those, and no bound would hold.
         """
         M = np.vstack([self.positive.root, self.negative.root, self.delta])
-        if not self.positive.rho:
-            R, order = linalg.qr(M * self.per_size, mode="r", pivoting=True)
-            rank = np.count_nonzero(np.abs(R.diagonal()) > _DEPENDENT)
-            basis, dependent = order[:rank], order[rank:]
-            C = linalg.solve_triangular(R[:rank, :rank], R[:rank, rank:])
-            C[np.abs(C) < _LEAST_PART] = 0
-            C *= np.outer(self.per_size[basis], self.sizes[dependent])
-            M[:, dependent] = M[:, basis] @ C
+        tolerances = _DEPENDENT * self.noise
+        if np.sqrt(self.positive.rho) <= _MAGNIFICATION * tolerances.max():
+            M = _with_exact_dependence(M, np.where(tolerances > 0, tolerances, 1))
         split = len(self.positive.root)
         return M[:split], M[split:-1], M[-1]
 
@@ -103,3 +103,27 @@ class Contrast:
 
     def combine(self, u: Array, v: Array) -> Array:
         return self.positive.transpose_times(u) + self.negative.transpose_times(v)
+
+
+def _with_exact_dependence(M: Array, tolerances: Array) -> Array:
+    """``M``, with each column that others give within its tolerance replaced by ``M[:, basis] C``.
+
+    In units of the tolerances, a pivoted QR factorisation ``Q [R1 R2]`` gives ``C = R1^-1 R2``.
+    """
+    R, order = linalg.qr(M / tolerances, mode="r", pivoting=True)
+    rank = np.count_nonzero(np.abs(R.diagonal()) > 1)
+    basis, dependent = order[:rank], order[rank:]
+    R1, R2 = R[:rank, :rank], R[:rank, rank:]
+    C = linalg.solve_triangular(R1, R2)
+
+    # Noise in C would tie unrelated coefficients together, and let one evade its constraint. So
+    # small parts are dropped, wherever that keeps the column within its tolerance.
+    parts = np.abs(C) * np.linalg.norm(R1, axis=0)[:, None]
+    for least_part in (1, _MAGNIFICATION):
+        sparser = np.where(parts > least_part, C, 0)
+        is_within = np.linalg.norm(R1 @ sparser - R2, axis=0) <= 1
+        C = np.where(is_within, sparser, C)
+
+    exact = M.copy()
+    exact[:, dependent] = M[:, basis] @ (C * np.outer(1 / tolerances[basis], tolerances[dependent]))
+    return exact

@@ -94,9 +94,11 @@ class Pencil:
 def _varying(contrast: Contrast, linear_term: Array | None) -> Array:
     """A basis of the directions that matter, orthonormal for ``S+ + S- + delta delta'``."""
     rows = np.vstack([contrast.positive.root, contrast.negative.root, contrast.delta])
-    ridge, units = 2 * contrast.positive.rho, contrast.per_size
+    ridge = 2 * contrast.positive.rho
     if not ridge or len(rows) + 1 >= rows.shape[1]:
-        return _whitening(rows, ridge, units)
+        # A feature with a large offset has fewer digits, and its noise must count as constant too.
+        sizes = np.maximum(contrast.sizes, contrast.noise / SMALLEST_DEVIATION)
+        return _whitening(rows, ridge, 1 / np.where(sizes > 0, sizes, np.inf))
     # The answer lies in the span of the rows and of any linear term.
     frame = linalg.qr(
         (rows if linear_term is None else np.vstack([rows, linear_term])).T, mode="economic"
@@ -110,10 +112,10 @@ def _whitening(rows: Array, ridge: float, units: Array) -> Array:
     scaled = rows * units
     if ridge or len(rows) >= len(units):
         values, vectors = np.linalg.eigh(scaled.T @ scaled + np.diag(ridge * units**2))
-        if values[0] > SAFE_TO_SQUARE * values[-1]:
+        if values[0] > SAFE_TO_SQUARE * max(values[-1], 1):
             return units[:, None] * vectors / np.sqrt(values)
     if ridge:
         scaled = np.vstack([scaled, np.diag(np.sqrt(ridge) * units)])
     _, values, vectors = np.linalg.svd(scaled, full_matrices=False)
-    kept = values > SMALLEST_DEVIATION * values[0]
+    kept = values > SMALLEST_DEVIATION * max(values[0], 1)
     return units[:, None] * vectors[kept].T / values[kept]

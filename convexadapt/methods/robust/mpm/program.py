@@ -28,7 +28,7 @@ from convexadapt.model.additions import Added
 from convexadapt.model.draws import ProgramWithLandmarks
 from convexadapt.model.paths import Candidate, Run, StructuredPath
 from convexadapt.model.predictor import LinearPredictor
-from convexadapt.types import Array, Rows
+from convexadapt.types import Array, Duals, Point, Rows
 
 MEANS_APART = "means one apart"
 
@@ -111,7 +111,7 @@ class MPMProgram(ProgramWithLandmarks):
 
     def formulate(self) -> cp.Problem:
         # Each covariance is R'R, and delta is the difference of the means.
-        positive_root, negative_root, difference = self._contrast.conic_data()
+        positive_root, negative_root, difference = self._contrast.conic_data
         R_pos = cp.Constant(positive_root, name="R_pos")
         R_neg = cp.Constant(negative_root, name="R_neg")
         delta = cp.Constant(difference, name="delta")
@@ -170,6 +170,16 @@ class MPMProgram(ProgramWithLandmarks):
         # The optimum is proportional to the constraint's limit, which is one.
         sensitivity = np.asarray(self._contrast.objective(a))
         return Candidate({"coef": a}, sensitivities={MEANS_APART: sensitivity})
+
+    def _dependent_entries(
+        self, variables: Mapping[str, cp.Variable], point: Point, duals: Duals
+    ) -> Point:
+        entries = dict(super()._dependent_entries(variables, point, duals))
+        if "intercept" in entries:
+            # It is that of ``coef / (delta . coef)``. Beside a timestamp, an intercept is so large
+            # that even the last digits of that factor move the boundary.
+            entries["intercept"] = entries["intercept"] * (self._contrast.delta @ point["coef"])
+        return entries
 
     def _check_rows(self) -> None:
         if self.X is None or self.y is None:
