@@ -33,7 +33,8 @@ def least_norm_solver(
     """
     m, n = B.shape
     norms = np.sqrt(np.bincount(B.indices, B.data**2, n) + np.abs(H.diagonal()))
-    # A column is divided by its size, unless that would leave it too long for the damping to count.
+    # A column is divided by the larger of its size and its norm, or it would be too long for the
+    # damping to count. A damping that is k times as heavy counts for a column k times as long.
     units = np.where(sizes * (damping / DAMPING) > norms, sizes, norms)
     scaling = 1 / np.where(norms > 0, units, np.inf)
     D = sparse.diags_array(scaling)

@@ -67,7 +67,8 @@ class LearnerRisk:
         signed = self.shares * self.y
         alpha = balanced(self.loss, alpha, signed)
         slope = np.linalg.norm(self.rows.transpose_times(signed * alpha)[:-1] - linear_term)
-        # Strengths of 1e13 cancel in ``effective_rho`` only as far as ``alpha`` is balanced.
+        # This is ``effective_rho``, whose terms can be 1e13 and cancel. Less curvature only lowers
+        # the bound, so it is rounded down.
         rho = self.rho + 2 * rounded_down(self.shares * alpha, self.quadratic)
         if rho <= 0 and radius == np.inf:
             return -np.inf

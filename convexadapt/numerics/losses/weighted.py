@@ -80,7 +80,7 @@ class WeightedLoss(ABC):
 
 
 def rounded_down(u: Array, v: Array) -> float:
-    """``u'v - 2 eps |u|'|v|``. Where the terms cancel, their last bits could lift a bound."""
+    """``u'v - 2 eps |u|'|v|``. The allowance keeps terms that cancel from lifting a bound."""
     return float(u @ v - 2 * np.finfo(float).eps * (np.abs(u) @ np.abs(v)))
 
 
