@@ -16,7 +16,7 @@ from convexadapt.certify.certificate import Certificate
 from convexadapt.certify.certifier import Certifier
 from convexadapt.certify.feasibility import excess, is_linear, violation
 from convexadapt.certify.rays import is_improving_ray
-from convexadapt.certify.scale import variable_sizes
+from convexadapt.certify.sizes import all_sizes, variable_sizes
 from convexadapt.certify.tolerances import (
     CURVED_DOUBT,
     EVALUATION_ROUNDING,
@@ -231,10 +231,9 @@ class DerivedCertifier(Certifier):
             return
         form = self.reduction.form
         sizes = variable_sizes(form, x)
-        # A variable has no size if only rows without a constant hold it. Linear rows of that kind
-        # stay true when the variable is rescaled, so any size will do for them.
+        # In a curved cone, a size that is only a guess could hide a large violation.
         is_curved = form.absolute_A[form.cones.linear :].sum(axis=0) > 0
-        sizes = np.where(sizes > 0, sizes, np.where(is_curved, np.abs(x), 1))
+        sizes = np.where(is_curved & (sizes == 0), np.abs(x), all_sizes(form, sizes))
         for steps in (STEP * sizes * rng.normal(size=(STEP_COUNT, len(x))), narrower()):
             if len(steps):
                 yield [values_by_id(self.variables, self.reduction.step(step)) for step in steps]

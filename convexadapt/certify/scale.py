@@ -1,25 +1,24 @@
-"""The sizes against which errors are judged. They change with the units as the errors do."""
+"""The scale against which a gap is judged. It changes with the units as the gap does."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from convexadapt.certify.box import Box
+from convexadapt.certify.sizes import all_sizes, variable_sizes
 from convexadapt.certify.tolerances import (
     CONSTANT_ALLOWANCE,
     EPSILON,
     LINEAR_CANCELLATION,
+    MAX_MISS,
     MAX_SLACK,
     NARROW_SPREAD,
     QUADRATIC_CANCELLATION,
     RESOLUTION,
-    ROUNDED_ZERO,
     ROUNDING_HEADROOM,
-    SIZE_PROPAGATIONS,
 )
-from convexadapt.conic.form import ConicForm, as_matrices, triangle
+from convexadapt.conic.form import ConicForm
 from convexadapt.types import Array
 
 
@@ -66,12 +65,11 @@ def gap_scale(form: ConicForm, x: Array, rounding: float) -> GapScale:
     The floor is the largest of three things: a share ``RESOLUTION`` of what the objective varies
     by, the digits that cancel among the objective's terms, and room for the rounding.
     """
-    sizes = np.maximum(variable_sizes(form, x), _exponentials_at_zero(form))
+    if not (form.q.any() or form.P.nnz):  # the objective is constant
+        return GapScale(form.constant, 1.0, 1.0)
     linear = np.abs(form.q) @ np.abs(x)
     quadratic = np.abs(x) @ (form.absolute_P @ np.abs(x)) / 2
-    least_variation = _least_variation(form, np.where(sizes > 0, sizes, 1))
-    if not least_variation:  # the objective is constant
-        return GapScale(form.constant, 1.0, 1.0)
+    least_variation = _least_variation(form, all_sizes(form, variable_sizes(form, x)))
     floor = max(
         RESOLUTION * least_variation,
         LINEAR_CANCELLATION * linear,
@@ -95,9 +93,30 @@ def without_false_size(
     slack = abs(conic_value - written.value)
     # Room for rounding can lift the floor to the whole variation, which may itself be slack.
     resolution = min(scale.floor, RESOLUTION * scale.variation)
-    if np.isfinite(slack) and slack > MAX_SLACK * resolution:
+    is_slack = np.isfinite(slack) and slack > MAX_SLACK * resolution
+    if is_slack or _misses_a_power(form, x):
         scale = scale.narrowed(floor=0.0)
     return scale
+
+
+def _misses_a_power(form: ConicForm, x: Array) -> bool:
+    """Whether ``|w| - u^a v^(1 - a)`` is over ``MAX_MISS`` of the size of ``w`` in some cone.
+
+    A solver cannot tell 1e-12 from zero, so under ``w^7 <= 0`` it may leave ``w`` at 0.02 where
+    1e-9 would do. Such a value says nothing of the size of ``w``, or of its power.
+    """
+    groups = [group for group in form.cones.groups if group.kind in ("rotated", "power")]
+    if not groups:
+        return False
+    s = form.b - form.A @ x
+    row_sizes = np.abs(form.b) + form.absolute_A @ all_sizes(form, variable_sizes(form, x))
+    for _, rows, alpha in groups:
+        a = 0.5 if alpha is None else alpha
+        u, v = np.maximum(s[rows[:, :2]], 0).T
+        miss = np.linalg.norm(s[rows[:, 2:]], axis=1) - u**a * v ** (1 - a)
+        if (miss > MAX_MISS * np.linalg.norm(row_sizes[rows[:, 2:]], axis=1)).any():
+            return True
+    return False
 
 
 def _spread(form: ConicForm, x: Array, box: Box) -> float:
@@ -107,16 +126,6 @@ def _spread(form: ConicForm, x: Array, box: Box) -> float:
     if not np.isfinite(widths).all():
         return np.inf
     return float(np.abs(form.P @ x + form.q) @ widths + widths @ (form.absolute_P @ widths) / 2)
-
-
-def _exponentials_at_zero(form: ConicForm) -> Array:
-    """A variable that stands for ``exp(u)`` has the size ``exp(0)``, however small it is."""
-    sizes = np.zeros(len(form.q))
-    for kind, rows, _ in form.cones.groups:
-        if kind == "exp":
-            is_plain = (np.diff(form.A.indptr)[rows[:, 2]] == 1) & (form.b[rows[:, 1]] == 1)
-            sizes[form.A.indices[form.A.indptr[rows[is_plain, 2]]]] = 1
-    return sizes
 
 
 def _least_variation(form: ConicForm, sizes: Array) -> float:
@@ -129,70 +138,3 @@ def _least_variation(form: ConicForm, sizes: Array) -> float:
     steps = sizes[has_cost]
     changes = np.abs(form.q[has_cost]) * steps + curvatures[has_cost] * steps**2 / 2
     return float(len(changes) * changes.min()) if len(changes) else 0.0
-
-
-@np.errstate(all="ignore")
-def variable_sizes(form: ConicForm, x: Array) -> Array:
-    """A size ``h_j`` for each variable, which changes with its unit and is not lost near zero.
-
-    Take each row of ``b - Ax`` and of the gradient ``Px + q`` as ``c_i + sum_j M_ij x_j``, with
-    ``n_i`` terms. With ``t_i`` for the mean size of those terms,
-
-        t_i = (|c_i| + sum_j |M_ij| max(h_j, |x_j|)) / n_i,
-        h_j = max(|x_j|, min_i t_i / |M_ij|).
-
-    So a variable near zero gets the value at which it would first matter in some row. Under
-    ``x_0 + x_1 == 6`` at ``x = (6, 0)``, for one, ``t = 4`` and ``h = (6, 4)``.
-
-    A row such as ``x_j >= 0`` may hold only a solver's noise, so the minimum is over the rows that
-    have a unit. At first those are the *anchors*, whose constant is too large to be a rounded zero.
-    Each pass sizes the variables in such rows, once and for all, and their other rows then have a
-    unit too. If that stalls, every row with a constant becomes an anchor. A variable that is never
-    reached has the size zero.
-    """
-    M = sparse.vstack([form.absolute_A, form.absolute_P], format="csr")
-    constants = np.abs(np.concatenate([form.b, form.q]))
-    lengths = np.diff(M.indptr)
-    counts = lengths + (constants > 0)
-    sizes = np.zeros(len(x))
-    # A constant is compared with the mean term that its row would have if all of x were as large as
-    # its largest entry. In a plain limit such as x_j >= 1e-12, a tiny one is more likely meant.
-    noise = np.where(counts > 2, ROUNDED_ZERO, EPSILON)
-    is_anchor = constants > noise * (M @ np.ones(len(x))) * np.abs(x).max() / counts
-    for _ in range(SIZE_PROPAGATIONS):
-        has_unit = is_anchor | (M @ sizes > 0)
-        terms = (constants + M @ np.maximum(sizes, np.abs(x))) / counts
-        row_sizes = _shared_in_cones(form, np.where(has_unit, terms, np.inf))
-        units = np.full(len(x), np.inf)
-        np.minimum.at(units, M.indices, np.repeat(row_sizes, lengths) / M.data)
-        is_new = (sizes == 0) & np.isfinite(units)
-        sizes[is_new] = np.maximum(units, np.abs(x))[is_new]
-        if sizes.all() or not (is_new.any() or (constants[~is_anchor] > 0).any()):
-            break
-        if not is_new.any():  # only tiny constants are left to give a size, so they count too
-            is_anchor = constants > 0
-    return sizes
-
-
-def _shared_in_cones(form: ConicForm, row_sizes: Array) -> Array:
-    """A row of a cone takes the size that the other rows imply for it, if that is less."""
-    implied = np.full(len(row_sizes), np.inf)
-    for kind, rows, _ in form.cones.groups:
-        sizes = row_sizes[rows]
-        if kind == "soc":  # all rows have one unit
-            implied[rows] = sizes.min(axis=1, keepdims=True)
-        elif kind == "exp":  # x and y have one unit in y exp(x / y) <= z
-            implied[rows[:, :2]] = sizes[:, :2].min(axis=1, keepdims=True)
-        elif kind == "rotated":  # |w|^2 = uv
-            u, v, w = sizes[:, 0], sizes[:, 1], sizes[:, 2:].min(axis=1)
-            implied[rows[:, 0]] = np.where(np.isfinite(v), w * w / v, np.inf)
-            implied[rows[:, 1]] = np.where(np.isfinite(u), w * w / u, np.inf)
-            implied[rows[:, 2:]] = np.sqrt(u * v)[:, None]
-        elif kind == "psd":  # S_ij^2 = S_ii S_jj
-            i, j = triangle(rows.shape[1])
-            diagonal = sizes[:, i == j]
-            by_others = as_matrices(sizes) ** 2 / diagonal[:, None, :]
-            by_others = np.where(by_others > 0, by_others, np.inf).min(axis=2)
-            diagonal = np.where(np.isfinite(diagonal), diagonal, by_others)
-            implied[rows] = np.sqrt(diagonal[:, i] * diagonal[:, j])
-    return np.fmin(row_sizes, implied)

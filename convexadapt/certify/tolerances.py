@@ -85,5 +85,12 @@ NARROW_SPREAD = 1e-3
 #: It counts only where the two objectives agree to this share of it.
 MAX_SLACK = 0.1
 
+#: Nor does it count where those variables miss the cone of a power by this share of their size.
+MAX_MISS = 1e-2
+
 #: A variable's size passes from one constraint to the next at most this many times.
 SIZE_PROPAGATIONS = 20
+
+#: The fit of the sizes that those passes leave takes at most this many steps. A power needs about
+#: as many as it has cones and variables for each entry, which is under a hundred.
+SIZE_FIT_STEPS = 200

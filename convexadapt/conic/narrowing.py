@@ -7,7 +7,8 @@ widen one.
 
 import numpy as np
 
-from convexadapt.certify.scale import gap_scale, variable_sizes
+from convexadapt.certify.scale import gap_scale
+from convexadapt.certify.sizes import variable_sizes
 from convexadapt.certify.tolerances import ROUNDING_HEADROOM, STEP, STEP_COUNT
 from convexadapt.conic.changes import Conditioned
 from convexadapt.conic.form import ConicForm

@@ -7,7 +7,7 @@ cone has linear maps onto itself that bring such a point back to its middle.
 import numpy as np
 from scipy import sparse
 
-from convexadapt.certify.scale import variable_sizes
+from convexadapt.certify.sizes import variable_sizes
 from convexadapt.conic.changes import Conditioned, power_of_two
 from convexadapt.conic.cones import raised
 from convexadapt.conic.form import ConicForm, as_matrices, triangle

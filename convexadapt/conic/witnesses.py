@@ -11,7 +11,7 @@ from convexadapt.certify.bound import Multipliers, dual_bound, stationarity
 from convexadapt.certify.box import implied_box
 from convexadapt.certify.convexity import is_semidefinite
 from convexadapt.certify.rays import is_improving_ray, proves_infeasible
-from convexadapt.certify.scale import variable_sizes
+from convexadapt.certify.sizes import variable_sizes
 from convexadapt.conic.cones import raised
 from convexadapt.conic.dense.interface import problem_for_repairs
 from convexadapt.conic.form import ConicForm

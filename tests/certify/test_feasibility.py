@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from convexadapt.certify.derived import Assessment, DerivedCertifier, violation_cost
-from convexadapt.certify.scale import GapScale, variable_sizes
+from convexadapt.certify.scale import GapScale
+from convexadapt.certify.sizes import variable_sizes
 from convexadapt.errors import InputError
 from tests.solving.toys import minimum
 

@@ -13,6 +13,7 @@ from tqdm import tqdm
 import convexadapt as ca
 from problems.discovery import modules_with
 from tests.contract.changed_programs import changed_instance
+from tests.contract.homogeneous import homogeneous_instance
 from tests.contract.own_programs import path_instance, sum_instance
 from tests.contract.probes import probing_certificates, worse_by
 from tests.contract.proved import judged_by_proof
@@ -25,10 +26,11 @@ ROUNDING = 0.1 * TOL  # as a share of the scale
 FAULTS = ("false optimal", "false bound", "false infeasible", "false unbounded")
 #: Instances that an independent referee judges, and their shares of a long run.
 REFEREED = {
-    "random problems": (random_instance, 0.42),
+    "random problems": (random_instance, 0.38),
     "changed programs": (changed_instance, 0.18),
     "wide ranges": (wide_instance, 0.16),
     "Gram matrices": (gram_instance, 0.04),
+    "homogeneous": (homogeneous_instance, 0.04),
     "sums": (sum_instance, 0.04),
     "paths": (path_instance, 0.04),
 }

@@ -1,0 +1,73 @@
+"""A tiny optimum is not taken for zero, whatever stands between the constants and the objective."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import convexadapt as ca
+from tests.contract.homogeneous import FUNCTIONS, SIZE
+from tests.solving.toys import minimum
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*is being approximated")
+PRICES = np.linspace(0.5, 2, SIZE)
+
+
+def on_a_budget(function, unit, has_epigraph=False):
+    x, t = cp.Variable(SIZE, name="x"), cp.Variable(name="t")
+    budget = PRICES @ x == SIZE * unit
+    return minimum(t, budget, function(x) <= t) if has_epigraph else minimum(function(x), budget)
+
+
+@pytest.mark.parametrize("has_epigraph", [False, True])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_the_optimum_is_a_power_of_the_unit(name, has_epigraph):
+    function, degree = FUNCTIONS[name]
+    optimum = on_a_budget(lambda x: function(x, True), 1).solve("CLARABEL")
+    unit = 1e-12 if degree == 1 else 3e-8 ** np.sign(degree)
+    solution = ca.solve(on_a_budget(lambda x: function(x, True), unit, has_epigraph))
+    assert solution.status == "optimal"
+    assert solution.objective / unit**degree == pytest.approx(optimum, rel=3e-6)
+
+
+@pytest.mark.parametrize(("p", "approx"), [(3.3, True), (5, False), (7, False)])
+def test_a_power_of_shares_has_its_closed_form(p, approx):
+    costs = np.linspace(0.5, 2, 200)
+    shares = costs ** (1 / (1 - p))
+    shares /= shares.sum()
+    x = cp.Variable(200, name="x")
+    solution = ca.solve(minimum(costs @ cp.power(x, p, approx=approx), cp.sum(x) == 1))
+    assert solution.status == "optimal"
+    assert solution.certificate.scale <= 1.01 * solution.objective
+    assert solution.objective / (costs @ shares**p) == pytest.approx(1, rel=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::convexadapt.AccuracyWarning")
+@pytest.mark.parametrize(("p", "approx", "unit"), [(5.5, True, 3e-8), (7, False, 1e-9)])
+def test_a_variable_that_misses_its_cone_does_not_widen_the_scale(p, approx, unit):
+    prices = np.random.default_rng(0).uniform(0.5, 2, 9)
+    best = prices ** (1 / (p - 1))
+    best *= 9 * unit / (prices @ best)
+    x, t = cp.Variable(9, name="x"), cp.Variable(name="t")
+    epigraph = cp.sum(cp.power(cp.abs(x), p, approx=approx)) <= t
+    solution = ca.solve(minimum(t, prices @ x == 9 * unit, epigraph))
+    is_right = solution.objective / np.sum(best**p) == pytest.approx(1, rel=2e-6)
+    assert is_right or solution.status == "inaccurate"
+
+
+@pytest.mark.parametrize("steps", [60, 400])
+def test_a_cost_at_the_end_of_a_long_chain_has_the_unit_of_its_start(steps):
+    x = cp.Variable(steps + 1, name="x")
+    decay = [x[0] == 1e-8, x[1:] >= 0.99 * x[:-1]]
+    solution = ca.solve(minimum(x[-1], *decay))
+    assert solution.status == "optimal"
+    assert solution.certificate.scale <= 1.01 * solution.objective
+    assert solution.objective / (1e-8 * 0.99**steps) == pytest.approx(1, rel=1e-6)
+
+
+@pytest.mark.parametrize("name", ["power 1.6", "power 3.3", "3-norm", "spectral norm"])
+def test_an_exact_fit_still_counts_as_zero(name):
+    rng = np.random.default_rng(0)
+    A, b, x = rng.normal(size=(SIZE, SIZE)), rng.normal(size=SIZE), cp.Variable(SIZE, name="x")
+    solution = ca.solve(minimum(FUNCTIONS[name][0](A @ x - b, True)))
+    assert solution.status == "optimal"
+    assert solution.objective <= 1e-9
