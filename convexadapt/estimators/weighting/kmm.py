@@ -125,11 +125,14 @@ class KMM(Weighter, WeighterSettings):
         X, means = dense(samples.source[:]), means_of(samples.target, samples.target_weight)
         G = QuadraticDistance(0, self._limit() if self.eps == 0 else np.inf)
         dual = CalibrationDual(X, means, 0 * means, samples.design_weights, G)
+        # Only in the user's units do a column's last digits show what is rounding.
+        given_X, given_means = (each * encoder.scale + encoder.offset for each in (X, means))
+        as_given = replace(dual, X=given_X, means=given_means).with_slack()
+        slack = as_given.slack / encoder.scale
+        dual = replace(dual, slack=slack)
         try:
             y, _ = best_multipliers(dual.merged(), Run(1e-6))
         except InfeasibleError:
-            X, means = (each * encoder.scale + encoder.offset for each in (X, means))
-            as_given = replace(dual, X=X, means=means)
             raise unmet_margins(as_given, encoder.feature_names, max_weight_only=True) from None
         # These are the weights that a growing ridge tends to.
         most = effective_sample_size(samples.design_weights * G.ratio(dual.scores(y)))
@@ -138,7 +141,7 @@ class KMM(Weighter, WeighterSettings):
                 f"min_effective_size={wanted_size:g} must be below the {most:,.1f} rows that "
                 "exact_means leaves. Lower it, or let the means differ."
             )
-        return Linear("weights", (X - means).T / n, lower=0, upper=0, name="means")
+        return Linear("weights", (X - means).T / n, lower=-slack, upper=slack, name="means")
 
     def _wanted_size(self, source_weight: Array | None, rows: int) -> float:
         if self.min_effective_size is None:

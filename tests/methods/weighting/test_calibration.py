@@ -112,6 +112,35 @@ def test_shares_from_a_file_with_few_digits_give_the_exact_shares_weights(form, 
         ca.solve(ca.CalibrationProgram(stored, [0.4, 0.3, 0.31]), strategy=strategy)
 
 
+def start_duration_end(rng, is_whole):
+    start, duration = np.round([[60], [30]] * rng.random((2, 200)), 0 if is_whole else 20)
+    return np.column_stack([1.7e9 + start, duration, 1.7e9 + start + duration])
+
+
+@pytest.mark.parametrize("strategy", ["structured", "direct"])
+@pytest.mark.parametrize("is_whole", [True, False])
+@pytest.mark.parametrize("seed", range(5))
+def test_the_rounded_margins_of_timestamps_do_not_contradict_each_other(seed, is_whole, strategy):
+    rng = np.random.default_rng(seed)
+    X, means = start_duration_end(rng, is_whole), start_duration_end(rng, is_whole).mean(axis=0)
+    expected = ca.solve(ca.CalibrationProgram(X[:, :2], means[:2]))
+    solution = ca.solve(ca.CalibrationProgram(X, means), strategy=strategy)
+    assert solution.status == "optimal"
+    assert solution.objective == pytest.approx(expected.objective, rel=1e-4)
+    with pytest.raises(ca.InfeasibleError):
+        ca.solve(ca.CalibrationProgram(X, means + np.array([0, 0, 0.01])), strategy=strategy)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_exact_means_do_not_balance_the_rounding_of_timestamps(seed):
+    rng = np.random.default_rng(seed)
+    X, target = start_duration_end(rng, False), start_duration_end(rng, False)
+    clean = [(rows[:, :2] - [1.7e9, 0]) @ [[1, 0, 1], [0, 1, 1]] for rows in (X, target)]
+    expected = ca.KMM(exact_means=True).fit(clean[0], X_target=clean[1]).weights_
+    found = ca.KMM(exact_means=True).fit(X, X_target=target)
+    assert found.weights_ == pytest.approx(expected, abs=2e-3)
+
+
 def test_a_start_at_the_answer_takes_one_round():
     program = ca.CalibrationProgram(S, MEANS, tolerance=0.03)
     assert len(ca.solve(program, start=ca.solve(program)).history) == 1

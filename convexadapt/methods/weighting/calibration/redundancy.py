@@ -13,13 +13,17 @@ from convexadapt.types import Array
 #: As shares of a column's spread: finer rounding does no harm, and coarser is part of the data.
 MIN_ROUNDING, MAX_ROUNDING = 1e-14, 1e-5
 MAX_DIGITS = 14
+#: A margin that was summed row by row, as NumPy does for columns, errs by this many roundings.
+MARGIN_ROUNDINGS = 500
 
 
 def slack_of_redundant_columns(X: Array) -> Array:
     """For one column of each such set, the most that rounding adds to its mean. Otherwise zero."""
-    Z, largest = X - X.mean(axis=0), np.abs(X).max(axis=0)
+    Z, largest = X - X[0], np.abs(X).max(axis=0)  # a mean of timestamps has lost digits
+    Z -= Z.mean(axis=0)
+    # Whole numbers count here too, since their margins are rounded even though they are not.
+    in_double = MARGIN_ROUNDINGS * _slack(Z, EPSILON * largest, np.full(len(largest), True))
     is_exact = (np.round(X) == X).all(axis=0) & (largest < 1 / EPSILON)
-    in_double = _slack(Z, np.where(is_exact, 0, EPSILON * largest), np.full(len(largest), True))
     # A column with all its digits was computed from the stored ones, so it explains none of them.
     errors = np.where(is_exact, 0, _storage_errors(X, largest))
     return np.maximum(in_double, _slack(Z, errors, is_exact | (errors > 0)))
