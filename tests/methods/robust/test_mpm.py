@@ -1,4 +1,5 @@
 import tracemalloc
+import warnings
 
 import cvxpy as cp
 import numpy as np
@@ -292,6 +293,16 @@ def test_the_rounding_of_timestamps_does_not_separate_the_classes(is_changed, wi
     assert solution.status == "optimal"
     assert solution.objective == pytest.approx(plain.objective, rel=2e-6)
     assert program.worst_case_accuracy(solution) == pytest.approx(plain["alpha"], abs=1e-5)
+
+
+@pytest.mark.parametrize("lag", [3e-6, 1e-5, 3e-5, 1e-4])
+def test_a_lag_near_the_rounding_of_timestamps_is_kept_by_both_routes_or_by_neither(lag):
+    rows, labels = with_times(0, 60)
+    rows[:, 4] += lag * (labels + np.random.default_rng(1).normal(size=200))
+    program = ca.MPMProgram(rows, labels)
+    with warnings.catch_warnings(action="ignore", category=ca.AccuracyWarning):
+        changed = ca.solve(program.subject_to(ca.Convex(lambda v: [v["coef"][0] <= 100])))
+        assert changed.certificate.bound <= (1 + 1e-6) * ca.solve(program).objective
 
 
 def with_a_small_fee(size):

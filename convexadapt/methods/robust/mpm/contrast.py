@@ -10,10 +10,12 @@ from convexadapt.errors import InputError
 from convexadapt.methods.robust.mpm.moments import Moments
 from convexadapt.types import Array
 
-_ROUNDING = 1e-14
-#: A feature is a combination of others if they leave less than this many times its noise.
-_DEPENDENT = 10.0
-#: Solving for such a combination can magnify the noise this much, and a larger ridge drowns it.
+#: What rounding can leave in a feature: as a share of its values, and after the factorisations, of
+#: its deviation.
+_ROUNDING, _FACTOR_ROUNDING = 1e-14, 1e-13
+#: A ridge whose root is this many times the noise hides it.
+_SAFE_RIDGE = 1e4
+#: Solving for a combination of features can magnify their noise this much.
 _MAGNIFICATION = 1e3
 
 
@@ -61,18 +63,19 @@ class Contrast:
     def of(cls, positive: Moments, negative: Moments, rho: float) -> "Contrast":
         roots, delta = [positive.root, negative.root], positive.mean - negative.mean
         deviations = np.sqrt(sum(np.einsum("ij,ij->j", root, root) for root in roots))
-        noise = _ROUNDING * (np.abs(positive.mean) + deviations)
-        if (np.abs(delta) <= noise).all():
+        last_digits = _ROUNDING * (np.abs(positive.mean) + deviations)
+        if (np.abs(delta) <= last_digits).all():
             raise InputError(
                 "The classes have equal means, so no hyperplane has a worst-case accuracy above "
                 'zero. Try kernel="rbf", or other features.'
             )
         # A feature that varies only in its last digits must not be blown up to unit size.
-        varies = np.hypot(deviations, delta) > noise
+        varies = np.hypot(deviations, delta) > last_digits
         delta = delta * varies
         sizes = np.sqrt(varies * deviations**2 + delta**2 + 2 * rho)
+        noise = varies * (last_digits + _FACTOR_ROUNDING * np.hypot(deviations, delta))
         spreads = [Spread(part.mean, part.root * varies, rho) for part in (positive, negative)]
-        return cls(spreads[0], spreads[1], delta, sizes, varies * (noise + _ROUNDING * abs(delta)))
+        return cls(spreads[0], spreads[1], delta, sizes, noise)
 
     @property
     def rounding(self) -> float:
@@ -92,9 +95,8 @@ class Contrast:
         no ridge a huge coefficient could exploit those, and no bound would hold.
         """
         M = np.vstack([self.positive.root, self.negative.root, self.delta])
-        tolerances = _DEPENDENT * self.noise
-        if np.sqrt(self.positive.rho) <= _MAGNIFICATION * tolerances.max():
-            M = _with_exact_dependence(M, np.where(tolerances > 0, tolerances, 1))
+        if np.sqrt(self.positive.rho) <= _SAFE_RIDGE * self.noise.max():
+            M = _with_exact_dependence(M, np.where(self.noise > 0, self.noise, 1))
         split = len(self.positive.root)
         return M[:split], M[split:-1], M[-1]
 
@@ -117,7 +119,8 @@ def _with_exact_dependence(M: Array, tolerances: Array) -> Array:
     C = linalg.solve_triangular(R1, R2)
 
     # Noise in C would tie unrelated coefficients together, and let one evade its constraint. So
-    # small parts are dropped, wherever that keeps the column within its tolerance.
+    # the small parts |C_ij| |R1_i| are dropped, wherever that keeps the column within its
+    # tolerance. The least go first, since a real part may be among those that are next in size.
     parts = np.abs(C) * np.linalg.norm(R1, axis=0)[:, None]
     for least_part in (1, _MAGNIFICATION):
         sparser = np.where(parts > least_part, C, 0)

@@ -96,7 +96,8 @@ def _varying(contrast: Contrast, linear_term: Array | None) -> Array:
     rows = np.vstack([contrast.positive.root, contrast.negative.root, contrast.delta])
     ridge = 2 * contrast.positive.rho
     if not ridge or len(rows) + 1 >= rows.shape[1]:
-        # A feature with a large offset has fewer digits, and its noise must count as constant too.
+        # A feature with a large offset has fewer digits. These sizes put the cut at its noise, as
+        # in ``conic_data``, so the formulation leaves out no direction that is kept here.
         sizes = np.maximum(contrast.sizes, contrast.noise / SMALLEST_DEVIATION)
         return _whitening(rows, ridge, 1 / np.where(sizes > 0, sizes, np.inf))
     # The answer lies in the span of the rows and of any linear term.
@@ -108,7 +109,10 @@ def _varying(contrast: Contrast, linear_term: Array | None) -> Array:
 
 
 def _whitening(rows: Array, ridge: float, units: Array) -> Array:
-    """Of ``rows.T @ rows + ridge I``, whose rank is judged with each column times its unit."""
+    """Of ``rows.T @ rows + ridge I``, whose rank is judged with each column times its unit.
+
+    A column then has the length one, or less if it is noisy. So the cut is relative to one or more.
+    """
     scaled = rows * units
     if ridge or len(rows) >= len(units):
         values, vectors = np.linalg.eigh(scaled.T @ scaled + np.diag(ridge * units**2))
