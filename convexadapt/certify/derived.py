@@ -233,7 +233,7 @@ class DerivedCertifier(Certifier):
         sizes = variable_sizes(form, x)
         # In a curved cone, a size that is only a guess could hide a large violation.
         is_curved = form.absolute_A[form.cones.linear :].sum(axis=0) > 0
-        sizes = np.where(is_curved & (sizes == 0), np.abs(x), all_sizes(form, sizes))
+        sizes = np.where(is_curved & (sizes == 0), np.abs(x), all_sizes(form, x, sizes))
         for steps in (STEP * sizes * rng.normal(size=(STEP_COUNT, len(x))), narrower()):
             if len(steps):
                 yield [values_by_id(self.variables, self.reduction.step(step)) for step in steps]

@@ -24,9 +24,10 @@ from convexadapt.types import Array
 
 @dataclass(frozen=True)
 class GapScale:
-    """``scale(f) = max(min(|f|, max(4 |f - constant|, 1e-8 |f|), cap), min(floor, 1))``.
+    """The scale for an objective ``f``, where 1e-8 leaves room for the rounding of ``f`` itself:
 
-    It is at most ``max(|f|, 1)``. The share 1e-8 leaves room for the rounding of ``f`` itself.
+        relative = min(|f|, cap, max(4 |f - constant|, 1e-8 |f|)),
+        scale = max(relative, min(floor, 1), min(natural, variation, cap)).
 
     Attributes:
         constant: The objective's constant term, which counts only as far as it costs digits.
@@ -69,7 +70,7 @@ def gap_scale(form: ConicForm, x: Array, rounding: float) -> GapScale:
         return GapScale(form.constant, 1.0, 1.0)
     linear = np.abs(form.q) @ np.abs(x)
     quadratic = np.abs(x) @ (form.absolute_P @ np.abs(x)) / 2
-    least_variation = _least_variation(form, all_sizes(form, variable_sizes(form, x)))
+    least_variation = _least_variation(form, all_sizes(form, x, variable_sizes(form, x)))
     floor = max(
         RESOLUTION * least_variation,
         LINEAR_CANCELLATION * linear,
@@ -102,14 +103,14 @@ def without_false_size(
 def _misses_a_power(form: ConicForm, x: Array) -> bool:
     """Whether ``|w| - u^a v^(1 - a)`` is over ``MAX_MISS`` of the size of ``w`` in some cone.
 
-    A solver cannot tell 1e-12 from zero, so under ``w^7 <= 0`` it may leave ``w`` at 0.02 where
-    1e-9 would do. Such a value says nothing of the size of ``w``, or of its power.
+    A solver cannot tell 1e-12 from zero, so under ``w^7 <= 0`` it may leave ``w`` at 0.02, whose
+    power is 1e-12. If that value is what gave ``w`` its size, the size may be far too large.
     """
     groups = [group for group in form.cones.groups if group.kind in ("rotated", "power")]
     if not groups:
         return False
     s = form.b - form.A @ x
-    row_sizes = np.abs(form.b) + form.absolute_A @ all_sizes(form, variable_sizes(form, x))
+    row_sizes = np.abs(form.b) + form.absolute_A @ all_sizes(form, x, variable_sizes(form, x))
     for _, rows, alpha in groups:
         a = 0.5 if alpha is None else alpha
         u, v = np.maximum(s[rows[:, :2]], 0).T

@@ -27,8 +27,9 @@ def variable_sizes(form: ConicForm, x: Array) -> Array:
     A row such as ``x_j >= 0`` may hold only a solver's noise, so the minimum is over the rows that
     have a unit. At first those are the *anchors*, whose constant is too large to be a rounded zero.
     Each pass sizes the variables in such rows, once and for all, and their other rows then have a
-    unit too. If that stalls, every row with a constant becomes an anchor. A variable that is never
-    reached has the size zero.
+    unit too. If that stalls, every row with a constant becomes an anchor. If it goes on and on, as
+    along a chain of equations, the last pass takes every row of several terms to have a unit. A
+    variable that is never reached has the size zero.
     """
     M = sparse.vstack([form.absolute_A, form.absolute_P], format="csr")
     constants = np.abs(np.concatenate([form.b, form.q]))
@@ -37,20 +38,25 @@ def variable_sizes(form: ConicForm, x: Array) -> Array:
     sizes = np.zeros(len(x))
     # A constant is compared with the mean term that its row would have if all of x were as large as
     # its largest entry. In a plain limit such as x_j >= 1e-12, a tiny one is more likely meant.
-    noise = np.where(counts > 2, ROUNDED_ZERO, EPSILON)
+    is_plain_limit = counts <= 2
+    noise = np.where(is_plain_limit, EPSILON, ROUNDED_ZERO)
     is_anchor = constants > noise * (M @ np.ones(len(x))) * np.abs(x).max() / counts
-    for _ in range(SIZE_PROPAGATIONS):
+    for passes_left in reversed(range(SIZE_PROPAGATIONS)):
         has_unit = is_anchor | (M @ sizes > 0)
+        if not passes_left:
+            has_unit |= counts > 1
         terms = (constants + M @ np.maximum(sizes, np.abs(x))) / counts
         row_sizes = _shared_in_cones(form, np.where(has_unit, terms, np.inf))
         units = np.full(len(x), np.inf)
         np.minimum.at(units, M.indices, np.repeat(row_sizes, lengths) / M.data)
         is_new = (sizes == 0) & np.isfinite(units)
         sizes[is_new] = np.maximum(units, np.abs(x))[is_new]
-        if sizes.all() or not (is_new.any() or (constants[~is_anchor] > 0).any()):
+        if sizes.all():
             break
-        if not is_new.any():  # only tiny constants are left to give a size, so they count too
-            is_anchor = constants > 0
+        if not is_new.any():
+            if not constants[~is_anchor].any():
+                break
+            is_anchor = constants > 0  # only tiny constants are left to give a size
     return sizes
 
 
@@ -71,14 +77,14 @@ def _shared_in_cones(form: ConicForm, row_sizes: Array) -> Array:
         elif kind == "psd":  # S_ij^2 = S_ii S_jj
             i, j = triangle(rows.shape[1])
             diagonal = sizes[:, i == j]
-            by_others = as_matrices(sizes) ** 2 / diagonal[:, None, :]
+            by_others = as_matrices(sizes) ** 2 / diagonal[:, None, :]  # S_ii = S_ij^2 / S_jj
             by_others = np.where(by_others > 0, by_others, np.inf).min(axis=2)
             diagonal = np.where(np.isfinite(diagonal), diagonal, by_others)
             implied[rows] = np.sqrt(diagonal[:, i] * diagonal[:, j])
     return np.fmin(row_sizes, implied)
 
 
-def all_sizes(form: ConicForm, sizes: Array) -> Array:
+def all_sizes(form: ConicForm, x: Array, sizes: Array) -> Array:
     """The ``sizes`` of ``variable_sizes``, with one for each variable that it did not reach.
 
     Its passes stop at a cone with several unknown rows, as those of a power, a geometric mean or a
@@ -88,31 +94,34 @@ def all_sizes(form: ConicForm, sizes: Array) -> Array:
         t_i = |A_ij| h_j    for each entry,
         t_w = t_u^a t_v^(1 - a)    for each three rows of a cone that ``_cone_means`` ties.
 
-    So the variable that stands for ``x^3.3`` gets the size ``h^3.3``. The fit starts from the
-    largest size at which the passes stopped. Its sizes are guesses, so none is taken above one.
+    So the variable that stands for ``x^3.3`` gets the size ``h^3.3``. A smaller size only makes the
+    check stricter. Since these are guesses, none is taken above one, and if the fit does not
+    converge each variable has its own value.
     """
-    sizes = np.maximum(sizes, _exponentials_at_zero(form))
+    sizes = np.maximum(sizes, _exponential_sizes(form, x))
     unreached = np.flatnonzero(sizes == 0)
     if not len(unreached):
         return sizes
     entries, blocks = form.absolute_A[:, unreached].tocoo(), form.cones.blocks
     terms = form.absolute_A @ sizes
-    border = terms[np.isin(blocks, blocks[entries.row])].max(initial=0)
-    if not border:  # they share no row or cone with the others, so they have no unit
-        return np.where(sizes > 0, sizes, 1)
+    their_rows = np.isin(blocks, blocks[entries.row])
+    if not terms[their_rows].any():  # they meet no variable with a size, so they have no unit
+        sizes[unreached] = 1
+        return sizes
 
     # The logarithms of the rows' sizes come first, and then those of the unreached variables'.
     m, count = entries.shape
-    known = np.concatenate([terms + np.abs(form.b), np.zeros(count)])
-    logs = np.log(np.where(known > 0, known, border))
+    given = np.concatenate([terms + np.abs(form.b), np.zeros(count)])
+    is_fitted = given == 0
+    logs = np.log(np.where(is_fitted, 1, given))
     identity = sparse.eye_array(m + count, format="csr")
     of_entries = identity[entries.row] - identity[m + entries.col]
     relations = sparse.vstack([of_entries, *_cone_means(form, identity)], format="csr")
     misfit = -(relations @ logs)
     misfit[: entries.nnz] += np.log(entries.data)
-    unknown = np.flatnonzero(known == 0)
-    logs[unknown] += lsmr(relations[:, unknown], misfit, maxiter=SIZE_FIT_STEPS)[0]
-    sizes[unreached] = np.exp(np.minimum(logs[m:], 0))
+    logs[is_fitted], _, steps, *_ = lsmr(relations[:, is_fitted], misfit, maxiter=SIZE_FIT_STEPS)
+    guesses = np.exp(np.minimum(logs[m:], 0))
+    sizes[unreached] = guesses if steps < SIZE_FIT_STEPS else np.abs(x[unreached])
     return sizes
 
 
@@ -136,11 +145,21 @@ def _cone_means(form: ConicForm, identity: Matrix) -> Iterator[Matrix]:
         yield W - V - a @ (U - V)
 
 
-def _exponentials_at_zero(form: ConicForm) -> Array:
-    """A variable that stands for ``exp(u)`` has the size ``exp(0)``, however small it is."""
-    sizes = np.zeros(len(form.q))
+def _exponential_sizes(form: ConicForm, x: Array) -> Array:
+    """Sizes for the variables in the row ``z`` of a cone ``y exp(u / y) <= z``, and zero elsewhere.
+
+    One that stands for ``exp(u)`` has the size ``exp(0)``, however small it is, since such a loss
+    may only approach zero. Any other has its own value. That includes ``z`` in ``u <= log(z)``,
+    whose cone differs only in that ``u`` is a bare variable.
+    """
+    A, b, sizes = form.A, form.b, np.zeros(len(x))
     for kind, rows, _ in form.cones.groups:
-        if kind == "exp":
-            is_plain = (np.diff(form.A.indptr)[rows[:, 2]] == 1) & (form.b[rows[:, 1]] == 1)
-            sizes[form.A.indices[form.A.indptr[rows[is_plain, 2]]]] = 1
+        if kind != "exp":
+            continue
+        u, y, z = rows.T
+        in_z = A[z].indices
+        sizes[in_z] = np.maximum(np.abs(x[in_z]), np.finfo(float).tiny)
+        is_bare = (np.diff(A.indptr) == 1) & (A.sum(axis=1) == -1) & (b == 0)
+        is_exponential = is_bare[z] & (b[y] == 1) & ~is_bare[u]
+        sizes[A[z[is_exponential]].indices] = 1
     return sizes

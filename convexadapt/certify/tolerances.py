@@ -56,7 +56,7 @@ RAY_FALL = 1e3
 FAR_VIOLATION = 1e-6
 
 #: A constraint's constant is taken for the rounding of zero below this share of its range.
-ROUNDED_ZERO = 1e-10
+ROUNDED_ZERO = 64 * EPSILON
 
 # The scale of a gap.
 
@@ -86,7 +86,7 @@ NARROW_SPREAD = 1e-3
 MAX_SLACK = 0.1
 
 #: Nor does it count where those variables miss the cone of a power by this share of their size.
-MAX_MISS = 1e-2
+MAX_MISS = 0.2
 
 #: A variable's size passes from one constraint to the next at most this many times.
 SIZE_PROPAGATIONS = 20

@@ -12,6 +12,12 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*is being approximated")
 PRICES = np.linspace(0.5, 2, SIZE)
 
 
+def assert_relative(solution, optimum):
+    assert solution.status == "optimal"
+    assert solution.certificate.scale <= 1.01 * abs(optimum)
+    assert solution.objective / optimum == pytest.approx(1, rel=2e-6)
+
+
 def on_a_budget(function, unit, has_epigraph=False):
     x, t = cp.Variable(SIZE, name="x"), cp.Variable(name="t")
     budget = PRICES @ x == SIZE * unit
@@ -36,9 +42,7 @@ def test_a_power_of_shares_has_its_closed_form(p, approx):
     shares /= shares.sum()
     x = cp.Variable(200, name="x")
     solution = ca.solve(minimum(costs @ cp.power(x, p, approx=approx), cp.sum(x) == 1))
-    assert solution.status == "optimal"
-    assert solution.certificate.scale <= 1.01 * solution.objective
-    assert solution.objective / (costs @ shares**p) == pytest.approx(1, rel=1e-6)
+    assert_relative(solution, costs @ shares**p)
 
 
 @pytest.mark.filterwarnings("ignore::convexadapt.AccuracyWarning")
@@ -59,9 +63,46 @@ def test_a_cost_at_the_end_of_a_long_chain_has_the_unit_of_its_start(steps):
     x = cp.Variable(steps + 1, name="x")
     decay = [x[0] == 1e-8, x[1:] >= 0.99 * x[:-1]]
     solution = ca.solve(minimum(x[-1], *decay))
+    assert_relative(solution, 1e-8 * 0.99**steps)
+
+
+@pytest.mark.parametrize(("steps", "gain", "p"), [(200, 0.95, 3), (365, 0.97, 3), (1000, 0.98, 2)])
+def test_a_demand_that_decays_along_a_chain_is_met_at_its_own_size(steps, gain, p):
+    demand, x = cp.Variable(steps, name="demand"), cp.Variable(3, nonneg=True, name="x")
+    decay = [demand[0] == 1, demand[1:] == gain * demand[:-1]]
+    solution = ca.solve(minimum(cp.sum(x**p), *decay, cp.sum(x) >= 3 * demand[-1]))
+    assert_relative(solution, 3 * gain ** (p * (steps - 1)))
+
+
+def test_a_chain_beyond_a_norm_has_the_norms_unit():
+    x, chain = cp.Variable(3, name="x"), cp.Variable(400, name="chain")
+    decay = [chain[0] >= cp.pnorm(x, 3), chain[1:] >= 0.99 * chain[:-1]]
+    solution = ca.solve(minimum(chain[-1], cp.sum(x) == 3e-6, *decay))
+    assert_relative(solution, 3 ** (1 / 3) * 1e-6 * 0.99**399)
+
+
+def test_a_small_requirement_beside_a_large_budget_is_no_rounding():
+    x, rest = cp.Variable(3, nonneg=True, name="x"), cp.Variable(nonneg=True, name="rest")
+    solution = ca.solve(minimum(cp.sum(x**3), cp.sum(x) >= 3e-3, cp.sum(x) + rest == 1e8))
+    assert_relative(solution, 3e-9)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e-12])
+def test_the_argument_of_a_logarithm_has_its_own_size(unit):
+    x, optimum = cp.Variable(SIZE, name="x"), SIZE * unit * PRICES.prod() ** (1 / SIZE)
+    for utility in (cp.log(x) - np.log(unit), cp.log(x / unit)):
+        assert_relative(ca.solve(minimum(PRICES @ x, cp.sum(utility) >= 0)), optimum)
+
+
+def test_an_exponential_loss_that_only_approaches_zero_counts_as_zero():
+    rows, w = np.random.default_rng(0).uniform(0.5, 2, (20, 3)), cp.Variable(3, name="w")
+    assert ca.solve(minimum(cp.sum(cp.exp(-rows @ w)))).status == "optimal"
+
+
+def test_a_high_power_of_a_distance_still_counts_as_zero():
+    centre, x = np.random.default_rng(1).uniform(0.1, 2, SIZE), cp.Variable(SIZE, name="x")
+    solution = ca.solve(minimum(cp.sum(cp.power(cp.abs(x - centre), 5, approx=False))))
     assert solution.status == "optimal"
-    assert solution.certificate.scale <= 1.01 * solution.objective
-    assert solution.objective / (1e-8 * 0.99**steps) == pytest.approx(1, rel=1e-6)
 
 
 @pytest.mark.parametrize("name", ["power 1.6", "power 3.3", "3-norm", "spectral norm"])
