@@ -87,6 +87,15 @@ class Conditioned:
         """The objective, over the original one."""
         return float(np.prod([change.factor for change in self.changes]))
 
+    @property
+    def row_factors(self) -> Array:
+        """What each row has been multiplied by, apart from the removal of offsets."""
+        factors = np.ones(len(self.form.b))
+        for change in self.changes:
+            if change.rows is not None and change.rows.ndim == 1:
+                factors = factors * change.rows
+        return factors
+
     def restore(self, x: Array, y: Array) -> tuple[Array, Array]:
         """The original problem's variables and multipliers."""
         for change in reversed(self.changes):

@@ -6,6 +6,7 @@ widen one.
 """
 
 import numpy as np
+from scipy import sparse
 
 from convexadapt.certify.scale import gap_scale
 from convexadapt.certify.sizes import variable_sizes
@@ -19,6 +20,8 @@ from convexadapt.types import Array
 MAX_WIDENING = 10.0
 #: Beyond this many times the size that the data accounts for, rounding hides every constant.
 MAX_REACH = 1e9
+#: A term with an offset may be this many times its row's size. It is then rounded by a thousandth.
+MAX_OFFSET_REACH = 1e12
 
 
 def narrowed_scale(problem: Conditioned, x: Array, rounding: float) -> tuple[float, float]:
@@ -51,12 +54,20 @@ def dwarfs_a_constant(form: ConicForm, x: Array) -> bool:
 def farthest_point(problem: Conditioned) -> Array:
     """``MAX_REACH`` times the largest size that any constant gives the variables.
 
-    Conditioning can spoil those sizes, so the problem as it was written counts too.
+    Conditioning can spoil those sizes, so the problem as it was written counts too. The
+    coefficient of a timestamp loses its digits far sooner: with ``r`` for the rows' factors,
+    ``|x_j| max_i r_i |A_ij|`` is held to ``MAX_OFFSET_REACH`` times that size.
     """
     m, n = problem.form.A.shape
-    origin = problem.restore(np.zeros(n), np.zeros(m))[0]
-    step = problem.restore_step(np.full(n, largest_size(problem.form)))
-    return MAX_REACH * np.maximum(np.abs(origin) + np.abs(step), largest_size(problem.original))
+    size = largest_size(problem.form)
+    origin = np.abs(problem.restore(np.zeros(n), np.zeros(m))[0])
+    step = np.abs(problem.restore_step(np.full(n, size)))
+    farthest = MAX_REACH * np.maximum(origin + step, largest_size(problem.original))
+    if problem.centring is None:
+        return farthest
+    scaled = sparse.diags_array(problem.row_factors) @ problem.original.absolute_A
+    with np.errstate(divide="ignore"):
+        return np.minimum(farthest, origin + MAX_OFFSET_REACH * size / scaled.max(axis=0).toarray())
 
 
 def on_pivots(problem: Conditioned, x: Array) -> Array:

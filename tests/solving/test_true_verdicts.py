@@ -317,6 +317,17 @@ def test_rounding_excuses_no_point_far_beyond_the_data():
     assert program.certify(x=[-1e12, 1e12 + 1]).status() == "optimal"
 
 
+@pytest.mark.parametrize("size", [1e6, 1e7, 1e8])
+def test_rounding_excuses_no_huge_coefficients_of_timestamps_that_cancel(size):
+    rng = np.random.default_rng(0)
+    start, duration = 1.7e9 + rng.integers(60, size=50), rng.integers(30, size=50)
+    X, y = np.column_stack([start, duration, start + duration]), rng.normal(size=50)
+    w, b, t = cp.Variable(3, name="w"), cp.Variable(name="b"), cp.Variable(50, name="t")
+    program = ProblemProgram(minimum(cp.sum(t), cp.abs(X @ w + b - y) <= t, t >= 0, w[1] <= 1))
+    certificate = program.certify(w=[-size, -size, size], b=0, t=np.zeros(50))
+    assert certificate.violation >= 1
+
+
 @pytest.mark.parametrize("attributes", [{}, {"nonpos": True}, {"bounds": [-3, -0.1]}])
 @pytest.mark.parametrize("cost", [cp.norm, cp.sum_squares, lambda r: cp.sum(cp.exp(r) - r)])
 def test_a_limit_that_is_the_rounding_of_zero_is_no_sign_of_divergence(attributes, cost):
