@@ -13,11 +13,13 @@ from convexadapt.certify.sizes import variable_sizes
 from convexadapt.certify.tolerances import ROUNDING_HEADROOM, STEP, STEP_COUNT
 from convexadapt.conic.changes import Conditioned
 from convexadapt.conic.form import ConicForm
-from convexadapt.conic.sizes import largest_size
+from convexadapt.conic.sizes import ROUNDED, largest_size
 from convexadapt.types import Array
 
 #: Rounding may widen a narrowed scale to this many times what the objective varies by.
 MAX_WIDENING = 10.0
+#: An answer may give the variables up to this many times the size that the data suggests.
+MAX_DRIFT = 1e3
 #: Beyond this many times the size that the data accounts for, rounding hides every constant.
 MAX_REACH = 1e9
 #: A term with an offset may be this many times its row's size. It is then rounded by a thousandth.
@@ -31,6 +33,20 @@ def narrowed_scale(problem: Conditioned, x: Array, rounding: float) -> tuple[flo
     variation = scale.variation / factor
     room = min(ROUNDING_HEADROOM * rounding, MAX_WIDENING * variation)
     return max(variation, room), scale.floor / factor
+
+
+def floor_without_drift(problem: Conditioned, x: Array, rounding: float) -> float:
+    """The floor of the scale, with each variable of ``problem`` held to ``MAX_DRIFT``.
+
+    A solver may drift far along a direction that costs nothing, until any objective looks like
+    zero beside the terms. ``problem`` is at unit size. If the answer is ``ROUNDED`` times that,
+    the size came from a rounded zero, and limits nothing.
+    """
+    magnitudes, factor = _without_offsets(problem, x), problem.factor
+    if not MAX_DRIFT < magnitudes.max(initial=0) < ROUNDED:
+        return np.inf
+    held = np.minimum(magnitudes, MAX_DRIFT)
+    return gap_scale(problem.form, held, factor * rounding).floor / factor
 
 
 def narrowed_steps(problem: Conditioned, x: Array) -> list[Array]:

@@ -20,6 +20,7 @@ from convexadapt.conic.form import ConicForm
 from convexadapt.conic.narrowing import (
     dwarfs_a_constant,
     farthest_point,
+    floor_without_drift,
     narrowed_scale,
     narrowed_steps,
     on_pivots,
@@ -186,6 +187,8 @@ class Evidence:
             scale = scale.narrowed(*narrowed_scale(self.schedule.without_offsets, x, lost))
         written = Written(assessment.value, self.derived.constant)
         scale = without_false_size(scale, self.form, x, self._limits, lost, written)
+        if scale.floor > abs(written.value - written.constant):  # the objective counts as zero
+            scale = scale.narrowed(floor=floor_without_drift(self.schedule.conditioned, x, lost))
         return Answer(x, multipliers, scale, point, assessment)
 
     def _repaired(self, answer: Answer, run: ConicAnswer, moved: Array) -> Answer:
