@@ -6,7 +6,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsmr
 
-from convexadapt.certify.tolerances import EPSILON, ROUNDED_ZERO, SIZE_FIT_STEPS, SIZE_PROPAGATIONS
+from convexadapt.certify.tolerances import (
+    EPSILON,
+    ROUNDED_CONSTANT,
+    SIZE_FIT_STEPS,
+    SIZE_PROPAGATIONS,
+)
 from convexadapt.conic.form import ConicForm, as_matrices, triangle
 from convexadapt.types import Array, Matrix
 
@@ -39,7 +44,7 @@ def variable_sizes(form: ConicForm, x: Array) -> Array:
     # A constant is compared with the mean term that its row would have if all of x were as large as
     # its largest entry. In a plain limit such as x_j >= 1e-12, a tiny one is more likely meant.
     is_plain_limit = counts <= 2
-    noise = np.where(is_plain_limit, EPSILON, ROUNDED_ZERO)
+    noise = np.where(is_plain_limit, EPSILON, ROUNDED_CONSTANT)
     is_anchor = constants > noise * (M @ np.ones(len(x))) * np.abs(x).max() / counts
     for passes_left in reversed(range(SIZE_PROPAGATIONS)):
         has_unit = is_anchor | (M @ sizes > 0)

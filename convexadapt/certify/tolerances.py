@@ -56,7 +56,7 @@ RAY_FALL = 1e3
 FAR_VIOLATION = 1e-6
 
 #: A constraint's constant is taken for the rounding of zero below this share of its range.
-ROUNDED_ZERO = 64 * EPSILON
+ROUNDED_ZERO = 1e-10
 
 # The scale of a gap.
 
@@ -87,6 +87,9 @@ MAX_SLACK = 0.1
 
 #: Nor does it count where those variables miss the cone of a power by this share of their size.
 MAX_MISS = 0.2
+
+#: A constant gives its variables no size if it is below this share of the largest variable's terms.
+ROUNDED_CONSTANT = 64 * EPSILON
 
 #: A variable's size passes from one constraint to the next at most this many times.
 SIZE_PROPAGATIONS = 20

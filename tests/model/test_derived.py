@@ -213,7 +213,9 @@ def test_an_infimum_that_is_not_attained_gets_no_false_bound():
     assert ca.solve(cp.Problem(cp.Minimize(1 + cp.exp(x)))).certificate.bound <= 1
 
 
-@pytest.mark.parametrize("name", ["DUALC1", "HS51", "QADLITTL", "QPCBLEND", "S268", "YAO"])
+@pytest.mark.parametrize(
+    "name", ["DUALC1", "HS51", "QADLITTL", "QBORE3D", "QPCBLEND", "QSCORPIO", "S268", "YAO"]
+)
 def test_standard_quadratic_programs(name):
     optimum = float(standard_optima("maros_meszaros")[name])
     solution = ca.solve(standard_problem("maros_meszaros", name))
