@@ -153,7 +153,7 @@ class SearchedClasses(ListedClasses):
             self._require_terms(np.diff(X.indptr)[normals.row] @ moving)
             entries = X[normals.row[moving]].tocoo()
             groups, count = np.flatnonzero(moving)[entries.row], len(moving)
-            terms = self._terms(
+            terms = self.terms(
                 entries.data, entries.col, normals.true[groups], normals.rival[groups]
             )
             return InnerAttack(
@@ -168,13 +168,13 @@ class SearchedClasses(ListedClasses):
         self._require_terms(self.moves[true].sum() * self.features)
         groups, columns = np.nonzero(np.outer(self.moves[true], np.ones(self.features)))
         radii = np.full(len(groups), self.invariance.radius)
-        terms = self._terms(radii, columns, true[groups], rival[groups])
+        terms = self.terms(radii, columns, true[groups], rival[groups])
         p = self.invariance.p
         return InnerAttack(
             "l1" if p == 1 else "l2" if p == 2 else "linf", terms, groups, group_of, len(pairs)
         )
 
-    def _terms(self, values: Array, columns: Array, true: Array, rival: Array) -> Matrix:
+    def terms(self, values: Array, columns: Array, true: Array, rival: Array) -> Matrix:
         """The map from ``w`` to ``values * (W[true, columns] - W[rival, columns])``."""
         row, shape = np.arange(len(values)), (len(values), self.Z.shape[1])
         entries = sparse.csr_array((values, (row, columns)), shape=shape)

@@ -34,14 +34,14 @@ class InsertedClasses(SearchedClasses):
 
     @property
     def direct_size(self) -> float:
-        return super().direct_size + 5.0 * self._absent_count
+        return super().direct_size + 5.0 * self.absent_count
 
     def listed_for(self, duals: Duals) -> Margins:
         return self.attacked(self.keys_in(duals))
 
     def keys_in(self, duals: Duals) -> Array:
         """The terms that ``duals`` name. Those of the direct form name none, and have them all."""
-        if TERMS not in duals and np.size(duals.get(ATTACK, ())) == self._absent_count:
+        if TERMS not in duals and np.size(duals.get(ATTACK, ())) == self.absent_count:
             return self._every_key()
         keys = np.ravel(duals.get(TERMS, np.zeros(0))).real
         keys = np.clip(keys, 0, len(self.listed.owners) * self.features - 1).astype(np.int64)
@@ -56,7 +56,7 @@ class InsertedClasses(SearchedClasses):
         normals, count = self.listed.normals, len(self.listed.owners)
         groups, columns = np.divmod(keys, self.features)
         values = self.invariance.values(self.features)[columns] * self.is_open(keys)
-        terms = self._terms(-values, columns, normals.true[groups], normals.rival[groups])
+        terms = self.terms(-values, columns, normals.true[groups], normals.rival[groups])
         attack = InnerAttack("deletion", terms, groups, np.arange(count), count, self.invariance.k)
         return replace(self.listed, attack=attack)
 
@@ -72,7 +72,7 @@ class InsertedClasses(SearchedClasses):
         return None
 
     @property
-    def _absent_count(self) -> int:
+    def absent_count(self) -> int:
         rows = sparse.csr_array(self.X[self.moves[self.labels]])
         return (rows.shape[0] * self.features - rows.count_nonzero()) * (self.classes - 1)
 

@@ -16,6 +16,7 @@ from convexadapt.methods.robust.invariances import Invariance, as_invariance
 from convexadapt.methods.robust.invariant_svm.classes import ListedClasses
 from convexadapt.methods.robust.invariant_svm.compact import lost_margins
 from convexadapt.methods.robust.invariant_svm.insertion import InsertedClasses, InsertionPool
+from convexadapt.methods.robust.invariant_svm.levels import first_guess
 from convexadapt.methods.robust.invariant_svm.rows import TrainingRows
 from convexadapt.methods.robust.max_margin.certificate import MARGINS, NON_NEGATIVE, MarginCertifier
 from convexadapt.methods.robust.max_margin.paths import margin_paths
@@ -121,7 +122,7 @@ class InvariantSVMProgram(ProgramWithLandmarks):
         if added:
             return []
         if isinstance(self._search, InsertedClasses):
-            return margin_paths(self._search, self._costs, InsertionPool)
+            return margin_paths(self._search, self._costs, InsertionPool, first_guess)
         if self.formulation_is_exact:
             return margin_paths(self._search, self._costs, ListedPool)
         return margin_paths(self._search, self._costs)

@@ -22,13 +22,23 @@ from convexadapt.types import Array, Duals
 
 Algorithm = Callable[[ConstraintPool, Array, Run], tuple[Array, Duals]]
 Pool = Callable[[Any, Array, Duals], ConstraintPool]
+Guess = Callable[[Any, Array, Run], Candidate | None]
 
 
-def margin_paths(search: Search, costs: Array, pool: Pool = SearchedPool) -> list[StructuredPath]:
-    """``pool`` supplies the first path with its constraints. The second searches for them."""
+def _given_start(search: Search, costs: Array, run: Run) -> Candidate | None:
+    return run.start
+
+
+def margin_paths(
+    search: Search, costs: Array, pool: Pool = SearchedPool, guess: Guess = _given_start
+) -> list[StructuredPath]:
+    """The first path takes its constraints from ``pool``, and starts at ``guess``.
+
+    The second searches for its constraints.
+    """
     solve = partial(_solve, search, costs)
-    proximal = partial(solve, pool, solve_by_proximal_steps)
-    working_set = partial(solve, SearchedPool, solve_by_working_set)
+    proximal = partial(solve, pool, guess, solve_by_proximal_steps)
+    working_set = partial(solve, SearchedPool, _given_start, solve_by_working_set)
     return [
         StructuredPath("proximal Newton on the dual", proximal),
         StructuredPath("working set", working_set, calls_solver=True),
@@ -39,11 +49,13 @@ def _solve(
     search: Search,
     costs: Array,
     pool: Pool,
+    guess: Guess,
     algorithm: Algorithm,
     run: Run,
 ) -> Candidate:
-    w = np.zeros(search.size) if run.start is None else search.vector(run.start.point)
-    w, duals = algorithm(pool(search, costs, {} if run.start is None else run.start.duals), w, run)
+    start = guess(search, costs, run)
+    w = np.zeros(search.size) if start is None else search.vector(start.point)
+    w, duals = algorithm(pool(search, costs, {} if start is None else start.duals), w, run)
     return Candidate(search.entries(w), duals, _sensitivities(search, costs, duals))
 
 
