@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from convexadapt.conic.form import ConicForm, as_csr
+from convexadapt.conic.form import ConicForm, as_csr, scaled
 from convexadapt.types import Array, Matrix
 
 #: A limit or a cost is huge if it is this many times the usual one.
@@ -169,14 +169,8 @@ def _times(matrix: Matrix, vector: Array, transposed: bool = False) -> Array:
 
 def _product(left: Matrix, M: Matrix, right: Matrix, transposed: bool = False) -> Matrix:
     """``left @ M @ right``, with ``left`` perhaps transposed."""
-    M = M.copy()
-    if left is not None and left.ndim == 1:
-        M.data *= np.repeat(left, np.diff(M.indptr))
-    elif left is not None:
-        M = as_csr((left.T if transposed else left) @ M)
-    if right is not None and right.ndim == 1:
-        M.data *= right[M.indices]
-    elif right is not None:
-        M = as_csr(M @ right)
-    M.eliminate_zeros()
-    return M
+    if left is not None and left.ndim == 2:
+        M, left = as_csr((left.T if transposed else left) @ M), None
+    if right is not None and right.ndim == 2:
+        M, right = as_csr(M @ right), None
+    return scaled(M, left, right)

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from convexadapt.certify.cones import semidefinite_margin
 from convexadapt.certify.tolerances import CONE_MARGIN
-from convexadapt.conic.form import Cones, as_matrices, triangle
+from convexadapt.conic.form import Cones, as_matrices, scaled, triangle
 from convexadapt.types import Array, Matrix
 
 # The barrier allows no step along a curved boundary. This much is allowed anyway, since the step
@@ -55,6 +55,9 @@ class NonNegative(ConeGeometry):
 
     def steps(self, s: Array) -> Matrix:
         return sparse.diags_array(s.ravel(), format="csr")
+
+    def scaled_rows(self, s: Array, M: Matrix, max_work: float) -> ScaledRows:
+        return scaled(M, rows=s.ravel()), lambda u: s.ravel() * u
 
 
 class SecondOrder(ConeGeometry):

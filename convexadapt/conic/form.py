@@ -159,3 +159,14 @@ def as_matrices(blocks: Array) -> Array:
     matrices[..., i, j] = blocks
     matrices[..., j, i] = blocks
     return matrices
+
+
+def scaled(M: Matrix, rows: Array | None = None, columns: Array | None = None) -> Matrix:
+    """``diag(rows) @ M @ diag(columns)`` for a CSR array. It is quicker than two products."""
+    M = M.copy()
+    if rows is not None:
+        M.data *= np.repeat(rows, np.diff(M.indptr))
+    if columns is not None:
+        M.data *= columns[M.indices]
+    M.eliminate_zeros()
+    return M

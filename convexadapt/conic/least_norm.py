@@ -8,6 +8,7 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import splu
 
 from convexadapt.conic.costs import factor_cost
+from convexadapt.conic.form import scaled
 from convexadapt.runtime.memory import fits_in_memory
 from convexadapt.types import Array, Matrix
 
@@ -37,8 +38,7 @@ def least_norm_solver(
     # damping to count. A damping that is k times as heavy counts for a column k times as long.
     units = np.where(sizes * (damping / DAMPING) > norms, sizes, norms)
     scaling = 1 / np.where(norms > 0, units, np.inf)
-    D = sparse.diags_array(scaling)
-    B, H = sparse.csr_array(B @ D), sparse.csr_array(D @ H @ D)
+    B, H = scaled(B, columns=scaling), scaled(H, scaling, scaling)
     if not (np.isfinite(B.data).all() and np.isfinite(H.data).all()):
         return None
 
@@ -90,12 +90,28 @@ def _curvature_damping(H: Matrix, damping: float) -> Array:
 
 
 def _by_lu(B: Matrix, H: Matrix, damping: float, max_work: float) -> LeastNorm | None:
-    """The augmented system, with Björck's scaling by the least singular value."""
-    m = B.shape[0]
-    added = sparse.diags_array(damping**2 + _curvature_damping(H, damping))
-    identity = sparse.eye_array(m)
-    blocks = [[-damping * identity, B], [B.T, (H + added) / damping]]
-    augmented = sparse.block_array(blocks, format="csc")
+    """The augmented system, with Björck's scaling by the least singular value ``d``:
+
+        [-d I  B; B'  (H + d^2 I) / d] [u; d w] = [0; r].
+
+    A row of ``B`` with one entry, as a slack or a limit has, is eliminated first. It only adds its
+    square to the diagonal of ``H``, so no digits cancel.
+    """
+    curvature_damping = _curvature_damping(H, damping)
+    n, is_coupling = B.shape[1], np.diff(B.indptr) > 1
+    single = scaled(B, rows=~is_coupling)
+    coupling, H = B[is_coupling].tocoo(), H.tocoo()
+    m = coupling.shape[0]
+    added = damping**2 + curvature_damping + np.bincount(single.indices, single.data**2, n)
+    diagonal = np.arange(m + n)
+    blocks = [
+        (diagonal, diagonal, np.concatenate([np.full(m, -damping), added / damping])),
+        (coupling.row, m + coupling.col, coupling.data),
+        (m + coupling.col, coupling.row, coupling.data),
+        (m + H.row, m + H.col, H.data / damping),
+    ]
+    rows, columns, values = map(np.concatenate, zip(*blocks, strict=True))
+    augmented = sparse.csc_array((values, (rows, columns)), shape=(m + n, m + n))
     cost = factor_cost(augmented)
     if cost.flops > max_work or not fits_in_memory(4 * cost.bytes):  # pivoting fills in more
         return None
@@ -107,6 +123,9 @@ def _by_lu(B: Matrix, H: Matrix, damping: float, max_work: float) -> LeastNorm |
 
     def solve(r: Array) -> tuple[Array, Array]:
         solution = factor.solve(np.concatenate([np.zeros(m), r]))
-        return solution[:m], solution[m:] / damping
+        w = solution[m:] / damping
+        u = single @ w
+        u[is_coupling] = solution[:m]
+        return u, w
 
     return solve

@@ -9,6 +9,8 @@ from convexadapt.types import Array, Matrix
 
 #: A vector has an offset if subtracting a multiple of another leaves less than this share of it.
 REMAINDER = 1e-2
+#: That must hold on this share of the other vector's entries.
+COVERED = 0.75
 MAX_PIVOTS = 64
 SAMPLED = 8
 
@@ -20,11 +22,11 @@ def elimination(A: Matrix, by_column: Matrix, pivots: int, shortest: int) -> Mat
     are compared by the ratios of their entries, which no scaling of the columns changes.
     ``None`` means that there is nothing to subtract. ``by_column`` is ``A`` as a CSC array.
     """
-    chosen = _likeliest_pivots(A[:pivots], shortest)
+    chosen = _likeliest_pivots(A, pivots, shortest)
     if not len(chosen):
         return None
     taken = np.zeros(A.shape[0], dtype=bool)
-    E = sparse.eye_array(A.shape[0], format="csr")
+    subtracted = []
     for pivot, rows in _candidates(A, by_column, chosen):
         rows = rows[~taken[rows]]
         if taken[pivot] or not len(rows):
@@ -34,15 +36,19 @@ def elimination(A: Matrix, by_column: Matrix, pivots: int, shortest: int) -> Mat
         multiples, has_offset = _common_ratio(ratios)
         if has_offset.any():
             rows, multiples = rows[has_offset], multiples[has_offset]
-            E -= sparse.csr_array((multiples, (rows, np.full(len(rows), pivot))), shape=E.shape)
+            subtracted.append((multiples, rows, np.full(len(rows), pivot)))
             taken[rows] = taken[pivot] = True
-    return E if taken.any() else None
+    if not subtracted:
+        return None
+    multiples, *places = map(np.concatenate, zip(*subtracted, strict=True))
+    identity = sparse.eye_array(A.shape[0], format="csr")
+    return identity - sparse.csr_array((multiples, tuple(places)), shape=identity.shape)
 
 
-def _likeliest_pivots(A: Matrix, shortest: int) -> Array:
-    """Rows of equal magnitudes first, such as a sum or an intercept, and then the longest."""
-    lengths = np.diff(A.indptr)
-    filled, sizes = np.flatnonzero(lengths), np.abs(A.data)
+def _likeliest_pivots(A: Matrix, count: int, shortest: int) -> Array:
+    """Of the first ``count`` rows: those of equal magnitudes, such as a sum, and the longest."""
+    lengths = np.diff(A.indptr[: count + 1])
+    filled, sizes = np.flatnonzero(lengths), np.abs(A.data[: A.indptr[count]])
     starts = A.indptr[filled]
     uneven = np.zeros(len(lengths), dtype=bool)
     uneven[filled] = np.maximum.reduceat(sizes, starts) != np.minimum.reduceat(sizes, starts)
@@ -61,11 +67,13 @@ def _candidates(A: Matrix, by_column: Matrix, pivots: Array) -> list[tuple[int, 
     batches = np.array_split(np.arange(len(pivots)), 1 + sampled_entries // BLOCK_ENTRIES)
     pairs = [_with_two_like_ratios(A, by_column, places, batch) for batch in batches if len(batch)]
     which, rows = np.hstack(pairs)
+    can_cover = (np.diff(A.indptr)[rows] >= COVERED * lengths[which]) & (rows != pivots[which])
+    which, rows = which[can_cover], rows[can_cover]
     if not len(rows):
         return []
     entries = A[np.repeat(rows, SAMPLED), A.indices[places[which]].ravel()]
     ratios = entries.reshape(-1, SAMPLED) / A.data[places[which]]
-    alike = (_near_median(ratios)[1].mean(axis=1) > 0.5) & (rows != pivots[which])
+    alike = _near_median(ratios)[1].mean(axis=1) > 0.5
     # Rows that equal a multiple of a short pivot are common, and have no offset.
     alike &= (lengths[which] > SAMPLED) | _common_ratio(ratios)[1]
     return [(int(pivots[k]), rows[alike & (which == k)]) for k in np.unique(which[alike])]
@@ -101,7 +109,7 @@ def _common_ratio(ratios: Array) -> tuple[Array, Array]:
     """Each row's median, and whether most of the row is near that without all being equal to it."""
     median, near = _near_median(ratios)
     varies = near & (np.abs(ratios - median) > 1e-14 * np.abs(median))
-    return median[:, 0], (near.mean(axis=1) >= 0.75) & varies.any(axis=1)
+    return median[:, 0], (near.mean(axis=1) >= COVERED) & varies.any(axis=1)
 
 
 def offset_fit(M: Matrix, v: Array) -> Array | None:

@@ -19,7 +19,7 @@ from convexadapt.certify.cones import from_dual
 from convexadapt.certify.tolerances import EPSILON, NEGLIGIBLE
 from convexadapt.conic.cones import ScaledRows, Semidefinite, cones_of, dual_map, enter
 from convexadapt.conic.costs import FLOPS
-from convexadapt.conic.form import Cones
+from convexadapt.conic.form import Cones, scaled
 from convexadapt.conic.least_norm import DAMPING, least_norm_solver
 from convexadapt.runtime.memory import available_memory
 from convexadapt.types import Array, Matrix
@@ -126,14 +126,15 @@ class Repair:
         return is_forced
 
     @cached_property
-    def _onto(self) -> Matrix:
-        """The map from the cones to where ``v`` lies."""
-        return dual_map(self.cones) if self.is_dual else sparse.eye_array(self.G.shape[1])
+    def _onto(self) -> Matrix | None:
+        """The map from the cones to where ``v`` lies, unless that is the identity."""
+        is_curved = self.cones.linear < self.G.shape[1]
+        return dual_map(self.cones) if self.is_dual and is_curved else None
 
     @cached_property
     def _rows(self) -> Matrix:
         """How the equations change with each coordinate of the cones."""
-        return sparse.csr_array(self._onto.T @ self._mixed.T)
+        return sparse.csr_array((self._mixed if self._onto is None else self._mixed @ self._onto).T)
 
     @cached_property
     def _mixed(self) -> Matrix:
@@ -142,6 +143,9 @@ class Repair:
     def _in_cones(self, v: Array) -> Array:
         return from_dual(self.cones, v) if self.is_dual else v
 
+    def _from_cones(self, s: Array) -> Array:
+        return s if self._onto is None else self._onto @ s
+
     def _entered(self, v: Array) -> Array:
         s = self._in_cones(v)
         inside = enter(self.cones, s, self.depth)
@@ -149,7 +153,7 @@ class Repair:
             return v.copy()
         blocks = self.cones.blocks
         has_moved = np.bincount(blocks, inside != s)[blocks] > 0
-        return np.where(has_moved, self._onto @ inside, v)
+        return np.where(has_moved, self._from_cones(inside), v)
 
     def _damped(self, v: Array, moved: Array) -> Array:
         """As much of the step as keeps the matrices definite, which is Newton's method proper."""
@@ -210,9 +214,9 @@ class Repair:
             block_work = min(block_work, max_work / 8, available_memory() / 100 * equations / 10)
 
         free = np.flatnonzero(self.lengths)
-        lengths = sparse.diags_array(self.lengths[free])
+        lengths = self.lengths[free]
         places = [free]
-        parts: list[ScaledRows] = [(lengths @ self._rows[free], lengths.dot)]
+        parts: list[ScaledRows] = [(scaled(self._rows[free], lengths), lambda u: lengths * u)]
         for cone in cones_of(self.cones):
             places.append(cone.rows.ravel())
             parts.append(cone.scaled_rows(s[cone.rows], self._rows[places[-1]], block_work))
@@ -224,8 +228,8 @@ class Repair:
             H = self.allowance * self.curvature
         weights = self.allowance * (H.diagonal() != 0)
         sizes = self.terms(v) * self.is_dual  # the norm in which the check reads what is left
-        mixing = sparse.eye_array(equations) if self.mixing is None else self.mixing
-        if self.mixing is not None:
+        mixing = self.mixing
+        if mixing is not None:
             H = sparse.csr_array(mixing @ H @ mixing.T)
             sizes = abs(self._mixed) @ np.abs(v) + np.abs(mixing @ self.c)
         solve = least_norm_solver(B, H, sizes, max_work, damping)
@@ -233,12 +237,12 @@ class Repair:
             return None
 
         def step(change: Array) -> Array:
-            u, w = solve(mixing @ change)
+            u, w = solve(change if mixing is None else mixing @ change)
             ds = np.zeros(len(v))
             for place, (_, unscale), part in zip(places, parts, np.split(u, ends), strict=False):
                 ds[place] = unscale(part)
             if self.curvature is not None:
-                ds[:equations] = weights * (w @ mixing)
-            return self._onto @ ds
+                ds[:equations] = weights * (w if mixing is None else w @ mixing)
+            return self._from_cones(ds)
 
         return step
