@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from convexadapt.conic.form import ConicForm, as_csr, scaled
+from convexadapt.data.validation import LARGEST_VALUE
 from convexadapt.types import Array, Matrix
 
 #: A limit or a cost is huge if it is this many times the usual one.
@@ -147,6 +148,7 @@ class Conditioned:
     def for_size(self, size: float) -> "Conditioned":
         """The problem in which variables of ``size``, and a typical cost of those, are near one."""
         m, n = self.form.A.shape
+        size = min(size, LARGEST_VALUE)  # its square must not overflow
         terms = np.abs(self.form.q) * size + self.form.P.diagonal() * size**2 / 2
         cost = np.median(terms[terms > 0]) if (terms > 0).any() else 1.0
         size = power_of_two(size)

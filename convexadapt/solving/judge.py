@@ -12,6 +12,7 @@ from convexadapt.certify.certificate import Certificate
 from convexadapt.certify.derived import CONIC_MULTIPLIERS, DerivedCertifier
 from convexadapt.conic.expressions import as_value
 from convexadapt.conic.solvers import ConicAnswer
+from convexadapt.data.validation import LARGEST_VALUE
 from convexadapt.model.formulation import Dual, read_duals, read_sensitivities
 from convexadapt.model.paths import Candidate
 from convexadapt.model.program import Program
@@ -189,7 +190,7 @@ class Judge:
         if candidate is None or not all(np.isfinite(x).all() for x in candidate.point.values()):
             return Verdict(_failed_attempt(trial), answer=trial.answer)
         point = {name: as_value(value) for name, value in candidate.point.items()}
-        duals = {label: as_value(y) for label, y in candidate.duals.items() if np.isfinite(y).all()}
+        duals = _without_diverged(candidate.duals)
         entries = self.entries(point, duals)
         if self.is_derived:  # a user's own algorithm, on a program with no check of its own
             self.evidence.settle()
@@ -214,7 +215,7 @@ class Judge:
             status = "inaccurate"  # with no bound, the solver's own doubt is all that we have
         solution = Solution(
             entries=dict(candidate.point),
-            duals=dict(candidate.duals),
+            duals=_without_diverged(candidate.duals),
             status=status,
             certificate=certificate,
             solver=trial.solver,
@@ -231,6 +232,11 @@ def is_usable(certificate: Certificate, tol: float) -> bool:
     """Whether an answer is near enough to feasible to be returned at all."""
     is_near = certificate.violation <= max(tol, LARGEST_VIOLATION)
     return bool(is_near and np.isfinite(certificate.objective))
+
+
+def _without_diverged(duals: Duals) -> dict[str, Array]:
+    """Multipliers that are not finite, or too large for ``certify`` to take, prove nothing."""
+    return {label: as_value(y) for label, y in duals.items() if np.all(np.abs(y) <= LARGEST_VALUE)}
 
 
 def _failed_attempt(trial: Trial) -> Attempt:

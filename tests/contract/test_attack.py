@@ -60,6 +60,14 @@ def test_terms_that_cancel_do_not_lift_a_hand_written_bound(method, seed):
     assert attack(method, seed) not in FAULTS
 
 
+def test_a_size_whose_square_overflows_is_no_crash():
+    assert attack("kliep", 11000060) not in FAULTS
+
+
+def test_certify_takes_the_multipliers_of_any_solution():
+    assert attack("confusion_matrix", 12000004, "DENSE") not in FAULTS
+
+
 def test_referees_that_contradict_their_own_infeasible_judge_nothing():
     assert attack("random problems", 5002889) == "unjudged"
 
