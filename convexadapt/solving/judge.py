@@ -167,7 +167,7 @@ class Judge:
         verdict = self._of_values(trial, values, answer.y)
         if verdict.solution is None:
             return first
-        verdict.solution.duals.update(self._conic_duals())
+        verdict.solution.duals.update(_without_diverged(self._conic_duals()))
         return verdict
 
     def _conic_duals(self) -> dict[str, Array]:
