@@ -6,14 +6,13 @@ widen one.
 """
 
 import numpy as np
-from scipy import sparse
 
 from convexadapt.certify.scale import gap_scale
 from convexadapt.certify.sizes import variable_sizes
 from convexadapt.certify.tolerances import ROUNDING_HEADROOM, STEP, STEP_COUNT
 from convexadapt.conic.changes import Conditioned
-from convexadapt.conic.form import ConicForm
-from convexadapt.conic.sizes import ROUNDED, largest_size
+from convexadapt.conic.form import ConicForm, scaled
+from convexadapt.conic.sizes import ROUNDED, largest_size, needed_sizes
 from convexadapt.types import Array
 
 #: Rounding may widen a narrowed scale to this many times what the objective varies by.
@@ -36,16 +35,16 @@ def narrowed_scale(problem: Conditioned, x: Array, rounding: float) -> tuple[flo
 
 
 def floor_without_drift(problem: Conditioned, x: Array, rounding: float) -> float:
-    """The floor of the scale, with each variable of ``problem`` held to ``MAX_DRIFT``.
+    """The floor of the scale, with each variable held to ``MAX_DRIFT`` times its needed size.
 
     A solver may drift far along a direction that costs nothing, until any objective looks like
     zero beside the terms. ``problem`` is at unit size. If the answer is ``ROUNDED`` times that,
     the size came from a rounded zero, and limits nothing.
     """
     magnitudes, factor = _without_offsets(problem, x), problem.factor
-    if not MAX_DRIFT < magnitudes.max(initial=0) < ROUNDED:
+    held = np.minimum(magnitudes, MAX_DRIFT * needed_sizes(problem.form))
+    if magnitudes.max(initial=0) >= ROUNDED or (held == magnitudes).all():
         return np.inf
-    held = np.minimum(magnitudes, MAX_DRIFT)
     return gap_scale(problem.form, held, factor * rounding).floor / factor
 
 
@@ -81,9 +80,9 @@ def farthest_point(problem: Conditioned) -> Array:
     farthest = MAX_REACH * np.maximum(origin + step, largest_size(problem.original))
     if problem.centring is None:
         return farthest
-    scaled = sparse.diags_array(problem.row_factors) @ problem.original.absolute_A
+    coefficients = scaled(problem.original.absolute_A, problem.row_factors).max(axis=0).toarray()
     with np.errstate(divide="ignore"):
-        return np.minimum(farthest, origin + MAX_OFFSET_REACH * size / scaled.max(axis=0).toarray())
+        return np.minimum(farthest, origin + MAX_OFFSET_REACH * size / coefficients)
 
 
 def on_pivots(problem: Conditioned, x: Array) -> Array:

@@ -32,7 +32,7 @@ def rescaled_at(problem: Conditioned, x: Array, scale: float | None = None) -> C
     columns = power_of_two(sizes)
     rows = power_of_two(_usable(1 / _block_terms(form, columns)))
 
-    cost = np.abs(form.q) @ sizes + np.abs(form.P.diagonal()) @ sizes**2
+    cost = (np.abs(form.q) + np.abs(form.P.diagonal()) * sizes) @ sizes
     if scale is not None:
         cost = scale * problem.factor
     factor = power_of_two(np.sqrt(len(x)) / (cost or 1.0))

@@ -29,6 +29,19 @@ def largest_size(form: ConicForm) -> float:
     return float(_distances(form).max())
 
 
+def needed_sizes(form: ConicForm) -> Array:
+    """``min(1, max_i e_i / |A_ij|)``, where the origin misses row ``i`` by ``e_i``.
+
+    ``form`` is at unit size, which one large constant sets for all of its variables. This leaves
+    that size only to those in the constant's row, and to those that no constant asks anything of.
+    """
+    excess, entries = excess_at_origin(form), form.absolute_A.tocoo()
+    excess[excess < 1 / ROUNDED] = 0
+    sizes = np.zeros(len(form.q))
+    np.maximum.at(sizes, entries.col, excess[entries.row] / entries.data)
+    return np.where(sizes > 0, np.minimum(sizes, 1), 1)
+
+
 def _implied_sizes(form: ConicForm) -> Array:
     """What the data says of the size of the variables, in an equilibrated form.
 

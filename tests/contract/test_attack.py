@@ -46,6 +46,10 @@ def test_a_drift_that_costs_nothing_does_not_widen_the_scale():
     assert attack("random problems", 9003611) not in FAULTS
 
 
+def test_one_large_constant_does_not_excuse_a_drift_in_the_other_rows():
+    assert attack("random problems", 15000082, "DENSE") not in FAULTS
+
+
 @pytest.mark.parametrize("seed", [1001700, 1003880])
 def test_rounding_does_not_excuse_a_run_that_has_diverged(seed):
     assert attack("random problems", seed) not in FAULTS

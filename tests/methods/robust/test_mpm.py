@@ -295,6 +295,16 @@ def test_the_rounding_of_timestamps_does_not_separate_the_classes(is_changed, wi
     assert program.worst_case_accuracy(solution) == pytest.approx(plain["alpha"], abs=1e-5)
 
 
+@pytest.mark.parametrize("rows", [8, 200])
+@pytest.mark.parametrize("offset", [1e9, 1.7e12, 1e13])
+def test_an_offset_takes_no_digits_from_the_difference_of_the_means(offset, rows):
+    whole, labels = gaussian_classes(rows, 4)
+    whole = np.round(3 * whole)
+    plain = solved(whole, labels, rho=0.1)
+    shifted = solved(whole + offset, labels, rho=0.1)
+    assert shifted.objective == pytest.approx(plain.objective, rel=1e-10)
+
+
 @pytest.mark.parametrize("lag", [3e-6, 1e-5, 3e-5, 1e-4])
 def test_a_lag_near_the_rounding_of_timestamps_is_kept_by_both_routes_or_by_neither(lag):
     rows, labels = with_times(0, 60)

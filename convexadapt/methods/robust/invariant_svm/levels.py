@@ -42,6 +42,7 @@ EXEMPT_SHARE = 0.5
 NO_SHORTFALL = -1e9
 #: To spread the masses, each word draws this many rows, and each row ``k`` times as many words.
 DRAWS = 6
+#: The masses are fitted to their totals in this many rounds.
 SCALINGS = 200
 #: The rest of the tolerance is for what spreading loses.
 TOL_SHARE = 0.8
@@ -82,6 +83,8 @@ class LevelPool(ConstraintPool):
     def __init__(self, search: InsertedClasses, costs: Array, start: Duals) -> None:
         self.search, listed, features = search, search.listed, search.features
         normals, self.count = listed.normals, len(listed.owners)
+
+        # The pairs of classes in which a row can move, and the pair of each margin.
         codes = normals.true * search.classes + normals.rival
         self.is_moving = search.moves[normals.true]
         self.pairs = np.unique(codes[self.is_moving])
@@ -96,14 +99,17 @@ class LevelPool(ConstraintPool):
         levels = LEVEL_UNIT * largest_value * sparse.eye_array(len(self.pairs), format="csr")
         self.terms = sparse.block_diag([harms, levels], format="csr")
 
+        # Each cap ``level - harm >= 0`` is one more margin, of an example of its own.
         rows = normals.tocsr()
-        self.cap_factor = CAP_LENGTH * np.sqrt(np.sum(rows.data**2) / self.count) / largest_value
+        typical_length = np.sqrt(np.sum(rows.data**2) / self.count)
+        self.cap_factor = CAP_LENGTH * typical_length / largest_value
         caps = [-self.cap_factor * harms, self.cap_factor * levels[pair]]
         self.normals = sparse.block_array([[rows, None], caps], format="csr")
         self.owners = np.concatenate([listed.owners, len(costs) + np.arange(len(pair))])
         # No word can be inserted in more mass than all the rows have.
         self.costs = np.concatenate([costs, np.full(len(pair), costs.sum() / self.cap_factor)])
 
+        # The working set starts empty, and ``renew`` fills it from these multipliers.
         self.all_a = np.concatenate([read_listed(listed, costs, start)[0], np.zeros(len(pair))])
         self.is_exempt = np.zeros(len(pair), dtype=bool)
         self.rows = self.keys = np.zeros(0, dtype=np.int64)

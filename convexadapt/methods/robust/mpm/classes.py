@@ -15,11 +15,16 @@ from convexadapt.types import Array, Rows
 
 @dataclass(frozen=True, eq=False)
 class Classes:
-    """Each class's label, total weight and moments. With a kernel, those are of ``features``."""
+    """Each class's label, total weight and moments. With a kernel, those are of ``features``.
+
+    The means are measured from ``origin``, which is one of the rows. Measured from zero, those of a
+    timestamp would have few digits left for their difference.
+    """
 
     labels: Array
     weights: Array
     moments: list[Moments]
+    origin: Array
     features: NystromFeatures | None
 
     @classmethod
@@ -43,12 +48,14 @@ class Classes:
         if kernel.form == "linear":
             if rank is not None:
                 raise InputError("The linear kernel has no rank. Leave rank out.")
-            return cls(labels, totals, class_moments(X, numbers, weights, dense, X.shape[1]), None)
-        rank = None if rank is None else as_count(rank, "rank")
-        if features is None:
-            features = kernel_features(kernel, rank, Candidates(X, weights))
-        moments = class_moments(X, numbers, weights, features, features.rank)
-        return cls(labels, totals, moments, features)
+            heaviest = int(weights.argmax())
+            features, origin = None, np.array(dense(X[heaviest : heaviest + 1])[0], dtype=float)
+        else:
+            rank = None if rank is None else as_count(rank, "rank")
+            features = features or kernel_features(kernel, rank, Candidates(X, weights))
+            origin = np.zeros(features.rank)
+        moments = class_moments(X, numbers, weights, features or dense, origin)
+        return cls(labels, totals, moments, origin, features)
 
     def against_rest(self, number: int) -> tuple[Moments, Moments]:
         """The moments of one class, and of all the others together."""

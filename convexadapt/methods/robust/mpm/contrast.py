@@ -60,10 +60,13 @@ class Contrast:
     noise: Array
 
     @classmethod
-    def of(cls, positive: Moments, negative: Moments, rho: float) -> "Contrast":
+    def of(
+        cls, positive: Moments, negative: Moments, rho: float, origin: Array | float = 0.0
+    ) -> "Contrast":
+        """The means of ``positive`` and ``negative`` are measured from ``origin``."""
         roots, delta = [positive.root, negative.root], positive.mean - negative.mean
         deviations = np.sqrt(sum(np.einsum("ij,ij->j", root, root) for root in roots))
-        last_digits = _ROUNDING * (np.abs(positive.mean) + deviations)
+        last_digits = _ROUNDING * (np.abs(origin + positive.mean) + deviations)
         if (np.abs(delta) <= last_digits).all():
             raise InputError(
                 "The classes have equal means, so no hyperplane has a worst-case accuracy above "
@@ -74,7 +77,9 @@ class Contrast:
         delta = delta * varies
         sizes = np.sqrt(varies * deviations**2 + delta**2 + 2 * rho)
         noise = varies * (last_digits + _FACTOR_ROUNDING * np.hypot(deviations, delta))
-        spreads = [Spread(part.mean, part.root * varies, rho) for part in (positive, negative)]
+        spreads = [
+            Spread(origin + part.mean, part.root * varies, rho) for part in (positive, negative)
+        ]
         return cls(spreads[0], spreads[1], delta, sizes, noise)
 
     @property

@@ -72,10 +72,10 @@ def as_pair(moments: Any) -> tuple[Moments, ...]:
 
 
 def class_moments(
-    X: Rows, labels: Array, weights: Array, transform: Callable[[Matrix], Array], width: int
+    X: Rows, labels: Array, weights: Array, transform: Callable[[Matrix], Array], origin: Array
 ) -> list[Moments]:
-    """Of ``transform(X)`` for the labels 0, 1, ..., with the total weight as the divisor."""
-    rows, classes = X.shape[0], int(labels.max()) + 1
+    """Of ``transform(X) - origin`` for the labels 0, 1, ..., over each class's total weight."""
+    rows, width, classes = X.shape[0], len(origin), int(labels.max()) + 1
     what, order = f"The MPM on {rows:,} rows of {width:,} features", min(rows, width)
     remedy = "Select fewer features, or give a kernel and a rank."
     if order > LARGEST_ORDER:
@@ -83,11 +83,11 @@ def class_moments(
     require_memory(8 * (16 + 3 * classes * (rows > 2 * width)) * order * width, what, remedy)
     if rows <= 2 * width:
         Z = transform(X[:])
-        parts = (_centred(Z[labels == c], weights[labels == c]) for c in range(classes))
+        parts = (_centred(Z[labels == c], weights[labels == c], origin) for c in range(classes))
         return [Moments(mean, root) for mean, root in parts]
 
     def summaries(kind: type[Summary]) -> list[Summary]:
-        on_block = partial(_summarise, kind, transform)
+        on_block = partial(_summarise, kind, transform, origin)
         across = min(max(width, X.shape[1]), _WIDEST_BLOCK)
         found = fold_blocks(on_block, _merge, X, labels, weights, width=across)
         return [found[label] for label in range(classes)]
@@ -145,6 +145,7 @@ Summary = TypeVar("Summary", _Squared, _Factored)
 def _summarise(
     kind: type[Summary],
     transform: Callable[[Matrix], Array],
+    origin: Array,
     block: Matrix,
     labels: Array,
     weights: Array,
@@ -152,7 +153,7 @@ def _summarise(
     Z, counted, summaries = transform(block), weights > 0, {}
     for label in np.flatnonzero(np.bincount(labels, weights)):
         members = np.flatnonzero((labels == label) & counted)
-        mean, root = _centred(Z.take(members, axis=0), weights[members])
+        mean, root = _centred(Z.take(members, axis=0), weights[members], origin)
         summaries[int(label)] = kind.of(weights[members].sum(), mean, root)
     return summaries
 
@@ -161,16 +162,16 @@ def _merge(parts: Iterator[dict[int, Summary]]) -> dict[int, Summary]:
     return reduce(lambda a, b: a | b | {c: a[c].merged(b[c]) for c in a.keys() & b}, parts)
 
 
-def _centred(rows: Array, weights: Array) -> tuple[Array, Array]:
-    """The mean, and a root of the covariance, which overwrites ``rows``."""
+def _centred(rows: Array, weights: Array, origin: Array | float = 0.0) -> tuple[Array, Array]:
+    """The mean less ``origin``, and a root of the covariance, which overwrites ``rows``."""
     shares = weights / weights.sum()
     # Measuring from a row leaves a constant column exactly zero.
-    origin = rows[shares.argmax()].copy()
-    rows -= origin
+    heaviest = rows[shares.argmax()].copy()
+    rows -= heaviest
     offset = shares @ rows
     rows -= offset
     rows *= np.sqrt(shares)[:, None]
-    return origin + offset, rows
+    return heaviest - origin + offset, rows
 
 
 def _shortened(root: Array) -> Array:

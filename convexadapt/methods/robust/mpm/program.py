@@ -219,7 +219,9 @@ class MPMProgram(ProgramWithLandmarks):
 
     @cached_property
     def _contrast(self) -> Contrast:
-        return Contrast.of(*(self.moments or self._classes.against_rest(1)), self.rho)
+        if self.moments is not None:
+            return Contrast.of(*self.moments, self.rho)
+        return Contrast.of(*self._classes.against_rest(1), self.rho, self._classes.origin)
 
     @cached_property
     def _pencil(self) -> Pencil:
