@@ -9,11 +9,21 @@ from convexadapt.conic.form import ConicForm
 from convexadapt.conic.offsets import elimination, offset_fit
 from convexadapt.conic.reuse import kept_for
 from convexadapt.conic.sizes import excess_at_origin, likely_size
+from convexadapt.types import Array
 
 
 def condition(form: ConicForm) -> Conditioned:
     """An equivalent problem whose data and likely answer are of order one."""
     return at_unit_size(centred_and_equilibrated(form))
+
+
+def correction_to(form: ConicForm, x: Array) -> Conditioned:
+    """The problem in the step from ``x``, at the size of what ``x`` leaves to be done.
+
+    This is iterative refinement. It reaches an optimum such as ``x = b`` to the last bit.
+    """
+    moved = Conditioned(form).changed(origin=x)
+    return at_unit_size(_equilibrated(moved, is_balanced=True)).without_huge_numbers()
 
 
 def at_unit_size(problem: Conditioned) -> Conditioned:

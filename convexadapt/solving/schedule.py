@@ -16,6 +16,7 @@ from convexadapt.conic.changes import Conditioned
 from convexadapt.conic.conditioning import (
     at_unit_size,
     centred_and_equilibrated,
+    correction_to,
     is_known_to_lack_offsets,
 )
 from convexadapt.conic.form import ConicForm
@@ -150,7 +151,9 @@ class Schedule:
             x, scale = focus or (np.clip(0, *implied_box(self.form)), None)
             yield rescaled_at(self.conditioned, x, scale), "the problem rescaled around the answer"
             if self.focus is focus:
-                return
+                break
+        if self.focus is not None:
+            yield correction_to(self.form, self.focus[0]), "the problem of correcting the answer"
 
     def _start(self) -> ConicAnswer | None:
         """The answer to a similar problem."""

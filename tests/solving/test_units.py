@@ -58,6 +58,23 @@ def test_a_variable_that_misses_its_cone_does_not_widen_the_scale(p, approx, uni
     assert is_right or solution.status == "inaccurate"
 
 
+@pytest.mark.filterwarnings("ignore::convexadapt.AccuracyWarning")
+def test_a_fit_of_the_sizes_that_is_cut_short_does_not_widen_the_scale(monkeypatch):
+    monkeypatch.setattr("convexadapt.certify.sizes.SIZE_FIT_STEPS", 1)
+    solution = ca.solve(on_a_budget(lambda x: cp.sum(cp.power(x, 3.3)), 1e-4))
+    assert solution.certificate.scale <= 1.01 * solution.objective
+
+
+@pytest.mark.parametrize(
+    "point", [np.sin(np.linspace(0, 2 * np.pi, 21)), np.array([1, 2, 1e-6]), np.exp(-np.arange(30))]
+)
+def test_a_point_inside_a_set_is_its_own_projection_however_small_an_entry_is(point):
+    x = cp.Variable(len(point), name="x")
+    solution = ca.solve(minimum(cp.norm(x - point), x <= 5))
+    assert solution.status == "optimal"
+    assert solution["x"] == pytest.approx(point, abs=1e-15)
+
+
 @pytest.mark.parametrize("steps", [60, 400])
 def test_a_cost_at_the_end_of_a_long_chain_has_the_unit_of_its_start(steps):
     x = cp.Variable(steps + 1, name="x")
