@@ -64,6 +64,10 @@ def test_terms_that_cancel_do_not_lift_a_hand_written_bound(method, seed):
     assert attack(method, seed) not in FAULTS
 
 
+def test_a_part_that_the_classes_share_hides_no_shortfall():
+    assert attack("structured_svm", 17000007, "DENSE") not in FAULTS
+
+
 def test_a_size_whose_square_overflows_is_no_crash():
     assert attack("kliep", 11000060) not in FAULTS
 

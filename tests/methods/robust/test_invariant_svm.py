@@ -265,3 +265,14 @@ def test_a_copy_shares_the_features_but_does_not_keep_its_original_alive():
     del program
     assert original() is None
     assert copy.features is features
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_part_that_the_classes_share_changes_only_the_norm(classes):
+    rng = np.random.default_rng(0)
+    rows, labels = 1e12 * rng.normal(size=(12, 1)), np.arange(12) % classes
+    program = ca.InvariantSVMProgram(rows, labels, C=1e6)
+    shared = 11.0 + 1e-13 * rng.normal(size=(classes, 1))
+    rest = {"intercept": np.zeros(classes)}
+    with_part = program.certify(coef=shared, **rest).objective - np.sum(shared**2) / 2
+    assert with_part == pytest.approx(program.certify(coef=shared - 11, **rest).objective, rel=1e-9)

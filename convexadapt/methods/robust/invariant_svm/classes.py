@@ -21,6 +21,7 @@ from convexadapt.methods.robust.max_margin.margins import (
     Margins,
     Search,
     largest_by_owner,
+    without_common_part,
 )
 from convexadapt.methods.robust.max_margin.normals import Normals, class_codes
 from convexadapt.runtime.memory import require_memory
@@ -52,6 +53,9 @@ class ListedClasses(Search):
         self.size = self.codes.shape[1] * self.Z.shape[1]
         coef = {"coef": (self.classes, self.features)}
         self.shapes = {**coef, "intercept": (self.classes,)} if intercept else coef
+
+    def centred(self, point: Point) -> Point:
+        return {name: without_common_part(point[name]) for name in self.shapes}
 
     def vector(self, point: Point) -> Array:
         return (self.codes.T @ np.column_stack([point[name] for name in self.shapes])).ravel()

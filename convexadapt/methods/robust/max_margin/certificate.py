@@ -53,7 +53,8 @@ class MarginCertifier(Certifier):
         return {**point, **self.fixed}
 
     def objective(self, point: Point) -> float:
-        shortfalls = self.search.worst_shortfalls(self.search.vector(point))
+        w = self.search.vector(self.search.centred(point))
+        shortfalls = self.search.worst_shortfalls(w)
         return primal(self._flattened(point), shortfalls, self.costs)
 
     def bound(self, point: Point, duals: Duals) -> float:

@@ -127,12 +127,25 @@ class Search(ABC):
         """Each example's largest shortfall."""
         return self.most_violated(w, np.arange(self.examples)).shortfalls(w)
 
+    def centred(self, point: Point) -> Point:
+        """A point with the same margins, without large terms that would cancel in them."""
+        return point
+
     def vector(self, point: Point) -> Array:
         return point["coef"]
 
     def entries(self, w: Array) -> Point:
         """The point of least norm whose ``vector`` is ``w``."""
         return {"coef": w}
+
+
+def without_common_part(W: Array) -> Array:
+    """``W[k] - c`` for each class ``k``, where ``c`` is the nearest to zero in the classes' range.
+
+    A margin is a difference of two scores, so ``c`` changes none. But beside a large feature, it
+    leaves them so few digits that their shortfalls would be lost.
+    """
+    return W - np.clip(0, W.min(axis=0), W.max(axis=0))
 
 
 def largest_by_owner(values: Array, owners: Array, examples: int) -> Array:

@@ -11,11 +11,12 @@ from convexadapt.data.sampling import pooled
 from convexadapt.data.validation import as_matrix
 from convexadapt.errors import InputError, TooLargeError
 from convexadapt.methods.robust.invariances import FiniteInvariance, Invariance
-from convexadapt.methods.robust.max_margin.margins import Margins, Search
+from convexadapt.methods.robust.max_margin.margins import Margins, Search, without_common_part
 from convexadapt.methods.robust.max_margin.normals import Normals
+from convexadapt.methods.robust.structured_svm.labelling import LinearChain, MultiClass
 from convexadapt.methods.robust.structured_svm.structure import Structure, normal, varying_length
 from convexadapt.runtime.memory import require_memory
-from convexadapt.types import Array
+from convexadapt.types import Array, Point
 
 MAX_LISTED = 100_000
 
@@ -45,6 +46,13 @@ class StructuredSearch(Search):
 
     def most_violated(self, w: Array, examples: Array) -> Margins:
         return self._margins((i, *self._worst(w, self.X[i], self.y[i])) for i in examples)
+
+    def centred(self, point: Point) -> Point:
+        structure: Any = self.structure
+        if type(structure) not in (MultiClass, LinearChain):  # a subclass may have other features
+            return point
+        W = structure.unpack(point["coef"])[0]
+        return {"coef": np.append(without_common_part(W), point["coef"][W.size :])}
 
     @property
     def can_list(self) -> bool:
