@@ -59,7 +59,9 @@ def test_a_free_intercept_beside_a_timestamp_gives_no_false_bound():
     assert attack("multitask", 1000031) == "optimal"
 
 
-@pytest.mark.parametrize(("method", "seed"), [("risk", 5000039), ("stackelberg", 5000061)])
+@pytest.mark.parametrize(
+    ("method", "seed"), [("risk", 5000039), ("stackelberg", 5000061), ("risk", 19000000)]
+)
 def test_terms_that_cancel_do_not_lift_a_hand_written_bound(method, seed):
     assert attack(method, seed) not in FAULTS
 

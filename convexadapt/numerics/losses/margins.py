@@ -8,6 +8,12 @@ from scipy.special import expit
 
 from convexadapt.types import Array
 
+#: Multipliers are balanced if their sum is right to this share of their size.
+BALANCED = 1e-15
+#: A correction leaves the rounding of what it removed. That can dwarf what remains, as for an
+#: example of weight 1e12, so the correction is repeated.
+BALANCINGS = 3
+
 
 class Loss(ABC):
     """A loss with Fenchel's inequality: ``value(m) >= dual(alpha) - alpha * m``.
@@ -125,9 +131,9 @@ def balanced(loss: Loss, alpha: Array, weights: Array, total: float = 0.0) -> Ar
     low, high = loss.limits
     alpha, sizes = np.clip(alpha, low, high), np.abs(weights)
     # Multipliers strictly inside their limits move first, since that lowers the bound least.
-    for interior_only in (True, False, True, False):
+    for interior_only in (True, False) * BALANCINGS:
         excess = weights @ alpha - total
-        if abs(excess) <= 1e-15 * (sizes @ np.abs(alpha)):
+        if abs(excess) <= BALANCED * (sizes @ np.abs(alpha)):
             break
         if np.isinf(high - low):
             alpha = alpha - excess / sizes.sum() * np.sign(weights)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import softmax
 
+from convexadapt.numerics.losses.margins import BALANCED, BALANCINGS
 from convexadapt.numerics.losses.weighted import (
     ScoreHessians,
     WeightedLoss,
@@ -97,12 +98,14 @@ class MulticlassLoss(WeightedLoss):
             P = np.maximum(P * (1 + growth / max(1.0, -growth.min())), 0)
             P /= P.sum(axis=0)
         # What is left passes from the classes with too much probability to those with too little.
-        excess = sums - self._sums_of(P)
-        surplus, deficit = np.maximum(excess, 0), np.maximum(-excess, 0)
-        if not deficit.any():
-            return P
-        given = surplus / np.maximum(P @ self.costs, surplus + 1e-300)
-        return P * (1 - given[:, None]) + np.outer(deficit / deficit.sum(), given @ P)
+        for _ in range(BALANCINGS):
+            excess = sums - self._sums_of(P)
+            surplus, deficit = np.maximum(excess, 0), np.maximum(-excess, 0)
+            if deficit.sum() <= BALANCED * np.vdot(P, self._other_costs):
+                break
+            given = surplus / np.maximum(P @ self.costs, surplus + 1e-300)
+            P = P * (1 - given[:, None]) + np.outer(deficit / deficit.sum(), given @ P)
+        return P
 
 
 class Softmax(MulticlassLoss):

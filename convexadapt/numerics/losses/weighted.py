@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from convexadapt.numerics.losses.margins import Loss, balanced
+from convexadapt.numerics.losses.margins import BALANCINGS, Loss, balanced
 from convexadapt.types import Array
 
 
@@ -108,7 +108,8 @@ class SquaredError(WeightedLoss):
         c, residuals = self.costs, per_cost(multipliers[0], self.costs)
         if sums is None:
             return (c * residuals)[None], rounded_down(c * residuals, self.y - residuals / 2)
-        residuals += (sums[0] - c @ residuals) / c.sum()
+        for _ in range(BALANCINGS):
+            residuals += (sums[0] - c @ residuals) / c.sum()
         mean = c @ self.y / c.sum()  # taken out, or its size would multiply the sum's rounding
         value = rounded_down(c * residuals, self.y - mean - residuals / 2) + mean * sums[0]
         return (c * residuals)[None], float(value)

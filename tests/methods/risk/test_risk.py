@@ -143,3 +143,17 @@ def test_the_scope_says_when_the_intercepts_are_tied(build):
     assert "intercept summing to zero" in tied.certificate.scope
     for free in (build(X, TWO), build(X, THREE, fit_intercept=False)):
         assert "intercept" not in free.certifier().scope
+
+
+@pytest.mark.parametrize(
+    ("loss", "classes"), [("squared", 3), ("logistic", 2), ("logistic", 3), ("hinge", 3)]
+)
+def test_the_rounding_of_a_heavy_example_does_not_lift_the_bound_at_a_far_point(loss, classes):
+    rng = np.random.default_rng(0)
+    rows, labels = 3 + rng.normal(size=(9, 2)), np.arange(9) % classes
+    program = ca.WeightedRiskProgram(rows, labels, loss=loss, sample_weight=[1e12] + [1] * 8)
+    solution = ca.solve(program)
+    for _ in range(20):
+        intercept = solution["intercept"] + 30 * rng.normal(size=np.shape(solution["intercept"]))
+        far = program.certify(coef=solution["coef"], intercept=intercept)
+        assert far.bound <= (1 + 1e-9) * solution.objective
