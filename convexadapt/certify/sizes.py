@@ -6,12 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsmr
 
-from convexadapt.certify.tolerances import (
-    EPSILON,
-    ROUNDED_CONSTANT,
-    SIZE_FIT_STEPS,
-    SIZE_PROPAGATIONS,
-)
+from convexadapt.certify.tolerances import ROUNDED_CONSTANT, SIZE_FIT_STEPS, SIZE_PROPAGATIONS
 from convexadapt.conic.form import ConicForm, as_matrices, triangle
 from convexadapt.types import Array, Matrix
 
@@ -42,9 +37,9 @@ def variable_sizes(form: ConicForm, x: Array) -> Array:
     counts = lengths + (constants > 0)
     sizes = np.zeros(len(x))
     # A constant is compared with the mean term that its row would have if all of x were as large as
-    # its largest entry. In a plain limit such as x_j >= 1e-12, a tiny one is more likely meant.
+    # its largest entry. In a plain limit such as x_j >= 1e-12, a tiny one is taken as meant.
     is_plain_limit = counts <= 2
-    noise = np.where(is_plain_limit, EPSILON, ROUNDED_CONSTANT)
+    noise = np.where(is_plain_limit, 0, ROUNDED_CONSTANT)
     is_anchor = constants > noise * (M @ np.ones(len(x))) * np.abs(x).max() / counts
     for passes_left in reversed(range(SIZE_PROPAGATIONS)):
         has_unit = is_anchor | (M @ sizes > 0)

@@ -86,6 +86,10 @@ def test_a_diagonal_entry_takes_its_size_from_the_rest_of_its_matrix():
     assert attack("wide ranges", 405019) not in FAULTS
 
 
+def test_a_limit_on_one_variable_counts_however_large_another_variable_is():
+    assert attack("wide ranges", 22000797) not in FAULTS
+
+
 def test_an_optimum_too_distant_for_the_referee_is_upheld_by_a_proof():
     assert attack("random problems", 202072) not in FAULTS
 
