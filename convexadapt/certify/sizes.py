@@ -6,7 +6,13 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsmr
 
-from convexadapt.certify.tolerances import ROUNDED_CONSTANT, SIZE_FIT_STEPS, SIZE_PROPAGATIONS
+from convexadapt.certify.tolerances import (
+    LARGEST_RESIDUE,
+    RESIDUE_BITS,
+    ROUNDED_CONSTANT,
+    SIZE_FIT_STEPS,
+    SIZE_PROPAGATIONS,
+)
 from convexadapt.conic.form import ConicForm, as_matrices, triangle
 from convexadapt.types import Array, Matrix
 
@@ -25,7 +31,7 @@ def variable_sizes(form: ConicForm, x: Array) -> Array:
     ``x_0 + x_1 == 6`` at ``x = (6, 0)``, for one, ``t = 4`` and ``h = (6, 4)``.
 
     A row such as ``x_j >= 0`` may hold only a solver's noise, so the minimum is over the rows that
-    have a unit. At first those are the *anchors*, whose constant is too large to be a rounded zero.
+    have a unit. At first those are the *anchors*, whose constant is not a rounded zero.
     Each pass sizes the variables in such rows, once and for all, and their other rows then have a
     unit too. If that stalls, every row with a constant becomes an anchor. If it goes on and on, as
     along a chain of equations, the last pass takes every row of several terms to have a unit. A
@@ -37,9 +43,9 @@ def variable_sizes(form: ConicForm, x: Array) -> Array:
     counts = lengths + (constants > 0)
     sizes = np.zeros(len(x))
     # A constant is compared with the mean term that its row would have if all of x were as large as
-    # its largest entry. In a plain limit such as x_j >= 1e-12, a tiny one is taken as meant.
+    # its largest entry. In a plain limit on one variable, any constant is taken as meant.
     is_plain_limit = counts <= 2
-    noise = np.where(is_plain_limit, 0, ROUNDED_CONSTANT)
+    noise = np.where(_looks_like_a_residue(constants) & ~is_plain_limit, ROUNDED_CONSTANT, 0)
     is_anchor = constants > noise * (M @ np.ones(len(x))) * np.abs(x).max() / counts
     for passes_left in reversed(range(SIZE_PROPAGATIONS)):
         has_unit = is_anchor | (M @ sizes > 0)
@@ -58,6 +64,17 @@ def variable_sizes(form: ConicForm, x: Array) -> Array:
                 break
             is_anchor = constants > 0  # only tiny constants are left to give a size
     return sizes
+
+
+def _looks_like_a_residue(constants: Array) -> Array:
+    """Whether each constant is tiny, and a small whole number times a power of two.
+
+    When equal terms are subtracted, their rounding leaves a few units of their last bit:
+    ``0.1 + 0.2 - 0.3`` is ``2^-54``. A number that is meant, such as 1e-9, fills its 53 bits.
+    """
+    mantissas, _ = np.frexp(constants)
+    is_short = np.ldexp(mantissas, RESIDUE_BITS) % 1 == 0
+    return is_short & (constants < LARGEST_RESIDUE)
 
 
 def _shared_in_cones(form: ConicForm, row_sizes: Array) -> Array:

@@ -88,8 +88,13 @@ MAX_SLACK = 0.1
 #: Nor does it count where those variables miss the cone of a power by this share of their size.
 MAX_MISS = 0.2
 
-#: A constant gives its variables no size if it is below this share of the largest variable's terms.
+#: A constant may be a rounded zero below this share of the largest variable's terms.
 ROUNDED_CONSTANT = 64 * EPSILON
+
+#: So few roundings leave a number of at most this many bits. Above the largest residue, people
+#: write such numbers too, as in 1 or 0.25.
+RESIDUE_BITS = 8
+LARGEST_RESIDUE = 1e-6
 
 #: A variable's size passes from one constraint to the next at most this many times.
 SIZE_PROPAGATIONS = 20

@@ -336,3 +336,23 @@ def test_a_limit_that_is_the_rounding_of_zero_is_no_sign_of_divergence(attribute
     w = cp.Variable(20, **attributes)
     objective = cp.Minimize(cost(w + np.linspace(1, 2, 20)))
     assert ca.solve(cp.Problem(objective, [X.T @ w == X.mean(axis=0)])).status == "optimal"
+
+
+BUDGETS_AND_DEMANDS = [(1, 1e-15), (1e6, 1e-9), (1e12, 1e-3), (1e15, 1)]
+
+
+@pytest.mark.parametrize(("budget", "demand"), BUDGETS_AND_DEMANDS)
+@pytest.mark.parametrize(("cost", "least"), [(lambda x: x @ [1, 2, 3], 1), (cp.norm, 3**-0.5)])
+def test_a_small_demand_counts_beside_a_huge_budget(budget, demand, cost, least):
+    x, rest = cp.Variable(3), cp.Variable()
+    solution = ca.solve(minimum(cost(x), cp.sum(x) >= demand, x >= 0, rest + cp.sum(x) == budget))
+    assert solution.status == "optimal"
+    assert solution.objective / demand == pytest.approx(least)
+
+
+@pytest.mark.parametrize(("budget", "demand"), BUDGETS_AND_DEMANDS)
+def test_a_small_demand_that_cannot_be_met_is_named_beside_a_huge_budget(budget, demand):
+    x, rest = cp.Variable(3, nonneg=True), cp.Variable()
+    limits = [cp.sum(x) >= demand, cp.sum(x) <= demand / 2, rest + cp.sum(x) == budget]
+    with pytest.raises(ca.InfeasibleError):
+        ca.solve(minimum(rest + x[0], *limits))
