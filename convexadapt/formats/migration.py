@@ -107,6 +107,7 @@ SECOND_DEFAULTS: Mapping[str, Mapping[str, Any]] = {
 #: The fields that those classes have gained since, each with the value that leaves them as before.
 LATER_DEFAULTS: Mapping[str, Mapping[str, Any]] = {
     "KMMProgram": {"mean_penalty": None},
+    "Moments": {"remainder": None},
     "Penalty": {"name": None},
     "MultiTaskProgram": {"shared_covariance": None, "task_covariance": None},
     "QuadraticProgram": {"row_names": None, "column_names": None},

@@ -1,6 +1,6 @@
 """The minimax probability machine as a classifier."""
 
-from dataclasses import KW_ONLY, replace
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -94,9 +94,8 @@ class MPMClassifier(LinearClassifier, SolverSettings):
 
 
 def _against_rest(classes: Classes, number: int, rho: float, nu: float) -> MPMProgram:
-    own, rest = (replace(m, mean=classes.origin + m.mean) for m in classes.against_rest(number))
     try:
-        return MPMProgram(moments=(own, rest), rho=rho, nu=nu)
+        return MPMProgram(moments=classes.against_rest(number), rho=rho, nu=nu)
     except InputError as error:
         label = classes.labels.tolist()[number]
         raise InputError(f"Class {label!r} against the rest: {error}") from error

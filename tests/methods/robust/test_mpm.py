@@ -305,6 +305,19 @@ def test_an_offset_takes_no_digits_from_the_difference_of_the_means(offset, rows
     assert shifted.objective == pytest.approx(plain.objective, rel=1e-10)
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_classifier_and_its_saved_program_keep_those_digits(classes, tmp_path):
+    labels = np.arange(len(X)) % classes
+    whole = np.round(3 * X) + 4 * labels[:, None] ** 2
+    plain = ca.MPMClassifier().fit(whole, labels)
+    shifted = ca.MPMClassifier().fit(whole + 1.7e12, labels)
+    assert shifted.alpha_ == pytest.approx(plain.alpha_, rel=1e-10)
+    program = shifted.program_ if classes == 2 else shifted.program_[0]
+    program.save(tmp_path / "mpm.npz")
+    alpha = ca.solve(ca.load(tmp_path / "mpm.npz"))["alpha"]
+    assert alpha == pytest.approx(np.ravel(plain.alpha_)[0], rel=1e-10)
+
+
 @pytest.mark.parametrize("lag", [3e-6, 1e-5, 3e-5, 1e-4])
 def test_a_lag_near_the_rounding_of_timestamps_is_kept_by_both_routes_or_by_neither(lag):
     rows, labels = with_times(0, 60)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from convexadapt.certify.accurate import two_sum
 from convexadapt.data.labels import number_classes
 from convexadapt.data.validation import as_count, as_weights, dense
 from convexadapt.errors import InputError
@@ -17,8 +18,8 @@ from convexadapt.types import Array, Rows
 class Classes:
     """Each class's label, total weight and moments. With a kernel, those are of ``features``.
 
-    The means are measured from ``origin``, which is one of the rows. Measured from zero, those of a
-    timestamp would have few digits left for their difference.
+    The means are measured from ``origin``. For the linear kernel that is one of the rows, since the
+    means of a timestamp would otherwise have few digits left for their difference.
     """
 
     labels: Array
@@ -58,10 +59,14 @@ class Classes:
         return cls(labels, totals, moments, origin, features)
 
     def against_rest(self, number: int) -> tuple[Moments, Moments]:
-        """The moments of one class, and of all the others together."""
-        rest = [part for other, part in enumerate(self.moments) if other != number]
-        weights = np.delete(self.weights, number)
-        return self.moments[number], rest[0] if len(rest) == 1 else mixture(rest, weights)
+        """The moments of one class, and of all the others together, measured from zero."""
+        others = [part for other, part in enumerate(self.moments) if other != number]
+        rest = others[0] if len(others) == 1 else mixture(others, np.delete(self.weights, number))
+        return self._from_zero(self.moments[number]), self._from_zero(rest)
+
+    def _from_zero(self, part: Moments) -> Moments:
+        mean, remainder = two_sum(self.origin, part.mean)
+        return Moments(mean, part.root, remainder)
 
     @property
     def total_variance(self) -> float:

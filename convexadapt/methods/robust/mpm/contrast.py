@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from convexadapt.errors import InputError
-from convexadapt.methods.robust.mpm.moments import Moments
+from convexadapt.methods.robust.mpm.moments import Moments, mean_difference
 from convexadapt.types import Array
 
 #: What rounding can leave in a feature: as a share of its values, and after the factorisations, of
@@ -60,13 +60,10 @@ class Contrast:
     noise: Array
 
     @classmethod
-    def of(
-        cls, positive: Moments, negative: Moments, rho: float, origin: Array | float = 0.0
-    ) -> "Contrast":
-        """The means of ``positive`` and ``negative`` are measured from ``origin``."""
-        roots, delta = [positive.root, negative.root], positive.mean - negative.mean
+    def of(cls, positive: Moments, negative: Moments, rho: float) -> "Contrast":
+        roots, delta = [positive.root, negative.root], mean_difference(positive, negative)
         deviations = np.sqrt(sum(np.einsum("ij,ij->j", root, root) for root in roots))
-        last_digits = _ROUNDING * (np.abs(origin + positive.mean) + deviations)
+        last_digits = _ROUNDING * (np.abs(positive.mean) + deviations)
         if (np.abs(delta) <= last_digits).all():
             raise InputError(
                 "The classes have equal means, so no hyperplane has a worst-case accuracy above "
@@ -77,9 +74,7 @@ class Contrast:
         delta = delta * varies
         sizes = np.sqrt(varies * deviations**2 + delta**2 + 2 * rho)
         noise = varies * (last_digits + _FACTOR_ROUNDING * np.hypot(deviations, delta))
-        spreads = [
-            Spread(origin + part.mean, part.root * varies, rho) for part in (positive, negative)
-        ]
+        spreads = [Spread(part.mean, part.root * varies, rho) for part in (positive, negative)]
         return cls(spreads[0], spreads[1], delta, sizes, noise)
 
     @property

@@ -28,10 +28,16 @@ _WIDEST_BLOCK = 64
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """A mean, and a covariance as ``root.T @ root``, which stays small if its rank is low."""
+    """A mean, and a covariance as ``root.T @ root``, which stays small if its rank is low.
+
+    Attributes:
+        remainder: The true mean less ``mean``, if that is known. Beside the offset of a timestamp,
+            one number has too few digits left for the difference of two means.
+    """
 
     mean: Array
     root: Array
+    remainder: Array | None = None
 
     def __post_init__(self) -> None:
         mean, root = as_array(self.mean, "mean"), as_array(self.root, "root")
@@ -40,6 +46,8 @@ class Moments:
                 f"mean has shape {mean.shape} and root {root.shape}. They must be (d,) and (k, d)."
             )
         self.__dict__.update(mean=mean, root=root)
+        if self.remainder is not None:
+            self.__dict__.update(remainder=as_array(self.remainder, "remainder", mean.shape))
 
     @classmethod
     def from_covariance(cls, mean: Any, covariance: Any, name: str = "covariance") -> "Moments":
@@ -57,6 +65,12 @@ class Moments:
 
     def __repr__(self) -> str:
         return f"Moments(<{len(self.mean)} features>)"
+
+
+def mean_difference(first: Moments, second: Moments) -> Array:
+    """``(mean_1 - mean_2) + (remainder_1 - remainder_2)``, in which a common offset cancels."""
+    remainders = [0.0 if part.remainder is None else part.remainder for part in (first, second)]
+    return (first.mean - second.mean) + (remainders[0] - remainders[1])
 
 
 def as_pair(moments: Any) -> tuple[Moments, ...]:

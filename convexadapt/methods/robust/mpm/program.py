@@ -219,9 +219,7 @@ class MPMProgram(ProgramWithLandmarks):
 
     @cached_property
     def _contrast(self) -> Contrast:
-        if self.moments is not None:
-            return Contrast.of(*self.moments, self.rho)
-        return Contrast.of(*self._classes.against_rest(1), self.rho, self._classes.origin)
+        return Contrast.of(*(self.moments or self._classes.against_rest(1)), self.rho)
 
     @cached_property
     def _pencil(self) -> Pencil:
