@@ -20,8 +20,8 @@ from convexadapt.methods.robust.max_margin.margins import (
     InnerAttack,
     Margins,
     Search,
+    centred_over_classes,
     largest_by_owner,
-    without_common_part,
 )
 from convexadapt.methods.robust.max_margin.normals import Normals, class_codes
 from convexadapt.runtime.memory import require_memory
@@ -55,7 +55,7 @@ class ListedClasses(Search):
         self.shapes = {**coef, "intercept": (self.classes,)} if intercept else coef
 
     def centred(self, point: Point) -> Point:
-        return {name: without_common_part(point[name]) for name in self.shapes}
+        return {name: centred_over_classes(point[name]) for name in self.shapes}
 
     def vector(self, point: Point) -> Array:
         return (self.codes.T @ np.column_stack([point[name] for name in self.shapes])).ravel()

@@ -143,7 +143,7 @@ class InvariantSVMProgram(ProgramWithLandmarks):
 
     def margins(self, answer: Point) -> Array:
         """Each example's least margin, over the wrong classes and the transformations."""
-        return 1 - self._search.worst_shortfalls(self._search.vector(answer))
+        return 1 - self._search.shortfalls_at(answer)
 
     @property
     def formulation_is_exact(self) -> bool:

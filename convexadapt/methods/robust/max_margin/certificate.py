@@ -53,8 +53,7 @@ class MarginCertifier(Certifier):
         return {**point, **self.fixed}
 
     def objective(self, point: Point) -> float:
-        w = self.search.vector(self.search.centred(point))
-        shortfalls = self.search.worst_shortfalls(w)
+        shortfalls = self.search.shortfalls_at(point)
         return primal(self._flattened(point), shortfalls, self.costs)
 
     def bound(self, point: Point, duals: Duals) -> float:

@@ -127,9 +127,13 @@ class Search(ABC):
         """Each example's largest shortfall."""
         return self.most_violated(w, np.arange(self.examples)).shortfalls(w)
 
+    @abstractmethod
     def centred(self, point: Point) -> Point:
         """A point with the same margins, without large terms that would cancel in them."""
-        return point
+
+    def shortfalls_at(self, point: Point) -> Array:
+        """Each example's largest shortfall, at a point that anyone may have given."""
+        return self.worst_shortfalls(self.vector(self.centred(point)))
 
     def vector(self, point: Point) -> Array:
         return point["coef"]
@@ -139,7 +143,7 @@ class Search(ABC):
         return {"coef": w}
 
 
-def without_common_part(W: Array) -> Array:
+def centred_over_classes(W: Array) -> Array:
     """``W[k] - c`` for each class ``k``, where ``c`` is the nearest to zero in the classes' range.
 
     A margin is a difference of two scores, so ``c`` changes none. But beside a large feature, it

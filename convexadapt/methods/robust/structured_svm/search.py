@@ -11,7 +11,7 @@ from convexadapt.data.sampling import pooled
 from convexadapt.data.validation import as_matrix
 from convexadapt.errors import InputError, TooLargeError
 from convexadapt.methods.robust.invariances import FiniteInvariance, Invariance
-from convexadapt.methods.robust.max_margin.margins import Margins, Search, without_common_part
+from convexadapt.methods.robust.max_margin.margins import Margins, Search, centred_over_classes
 from convexadapt.methods.robust.max_margin.normals import Normals
 from convexadapt.methods.robust.structured_svm.labelling import LinearChain, MultiClass
 from convexadapt.methods.robust.structured_svm.structure import Structure, normal, varying_length
@@ -52,7 +52,7 @@ class StructuredSearch(Search):
         if type(structure) not in (MultiClass, LinearChain):  # a subclass may have other features
             return point
         W = structure.unpack(point["coef"])[0]
-        return {"coef": np.append(without_common_part(W), point["coef"][W.size :])}
+        return {"coef": np.append(centred_over_classes(W), point["coef"][W.size :])}
 
     @property
     def can_list(self) -> bool:
