@@ -115,6 +115,12 @@ def test_huge_costs_that_cancel_give_no_false_bound():
     assert direct.certificate.bound <= ca.solve(program).objective
 
 
+def test_a_timestamp_that_cancels_against_the_intercept_leaves_the_objective_its_digits():
+    program = METHODS["multitask"].awkward_program(np.random.default_rng(26000025))
+    optimum = 32.52033348607026  # from the normal equations, in rational arithmetic
+    assert ca.solve(program).objective == pytest.approx(optimum, rel=1e-9)
+
+
 def test_the_attack_catches_a_bound_that_trusts_the_answer(monkeypatch):
     monkeypatch.setattr(KMMCertifier, "bound", lambda self, point, duals: self.objective(point))
     assert {attack("kmm", seed) for seed in range(5)} & set(FAULTS)

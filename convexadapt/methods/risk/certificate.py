@@ -10,13 +10,15 @@ from scipy import sparse
 
 from convexadapt.certify.accurate import accurate_product
 from convexadapt.certify.certifier import Certifier
-from convexadapt.data.validation import read_dual
+from convexadapt.data.validation import dense, read_dual
 from convexadapt.numerics.centring import Centring, large_columns
 from convexadapt.numerics.risk.objective import Risk
 from convexadapt.types import Array, Duals, Point
 
 SCORES = "scores follow the model"
 INTERCEPTS = "intercepts sum to zero"
+#: Terms that are this many times the largest score have cancelled, and taken its digits.
+CANCELLED = 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +79,8 @@ class RiskCertifier(Certifier):
         return repaired | {"scores": self.risk.design.scores(self.theta(repaired)).T}
 
     def objective(self, point: Point) -> float:
-        return self.risk.value(self.theta(point))
+        theta = self.theta(point)
+        return self.risk.value(theta, self._accurate_scores(theta))
 
     def bound(self, point: Point, duals: Duals) -> float:
         return max(self.lagrangian_bound(point, duals, {}), 0.0)
@@ -98,6 +101,23 @@ class RiskCertifier(Certifier):
             with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
                 candidates.append(risk.refined(candidates[-1], large, stationary))
         return float(np.fmax.reduce([risk.bound(each, on_theta, slope_of) for each in candidates]))
+
+    def _accurate_scores(self, theta: Array) -> Array:
+        """``theta @ features.T``, with no rounding among the terms that cancel.
+
+        A task's own copy of a timestamp is not centred, so its term cancels against the intercept.
+        """
+        design = self.risk.design
+        features, scores = design.features, design.scores(theta)
+        sizes = np.maximum(dense(features.max(axis=0)), -dense(features.min(axis=0)))
+        terms = np.ravel(sizes) * np.abs(theta).max(axis=0)
+        cancels = terms > CANCELLED * np.abs(scores).max()
+        if not cancels.any():
+            return scores
+        rest = design.scores(np.where(cancels, 0, theta))
+        columns = sparse.csr_array(features[:, np.flatnonzero(cancels)])
+        pairs = zip(theta[:, cancels], rest, strict=True)
+        return np.array([accurate_product(columns, row, others) for row, others in pairs])
 
     def _accurate_slope(self, on_theta: Array, large: Array, multipliers: Array) -> Array:
         """``on_theta - multipliers @ features``, with no rounding in the ``large`` columns.
