@@ -1,6 +1,7 @@
 """The size of each variable near an answer, from which ranges and scales are measured."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +12,7 @@ from convexadapt.certify.tolerances import (
     RESIDUE_BITS,
     ROUNDED_CONSTANT,
     SIZE_FIT_STEPS,
+    SIZE_MISMATCH,
     SIZE_PROPAGATIONS,
 )
 from convexadapt.conic.form import ConicForm, as_matrices, triangle
@@ -18,7 +20,7 @@ from convexadapt.types import Array, Matrix
 
 
 @np.errstate(all="ignore")
-def variable_sizes(form: ConicForm, x: Array) -> Array:
+def variable_sizes(form: ConicForm, x: Array, *, may_lower: bool = True) -> Array:
     """A size ``h_j`` for each variable, which changes with its unit and is not lost near zero.
 
     Take each row of ``b - Ax`` and of the gradient ``Px + q`` as ``c_i + sum_j M_ij x_j``, with
@@ -30,40 +32,109 @@ def variable_sizes(form: ConicForm, x: Array) -> Array:
     So a variable near zero gets the value at which it would first matter in some row. Under
     ``x_0 + x_1 == 6`` at ``x = (6, 0)``, for one, ``t = 4`` and ``h = (6, 4)``.
 
-    A row such as ``x_j >= 0`` may hold only a solver's noise, so the minimum is over the rows that
-    have a unit. At first those are the *anchors*, whose constant is not a rounded zero.
-    Each pass sizes the variables in such rows, once and for all, and their other rows then have a
-    unit too. If that stalls, every row with a constant becomes an anchor. If it goes on and on, as
-    along a chain of equations, the last pass takes every row of several terms to have a unit. A
-    variable that is never reached has the size zero.
+    A row such as ``x_j >= 0`` may hold only a solver's noise, so sizes start from the *anchors*:
+    the rows whose constant is not a rounded zero. If those leave a variable without a size, every
+    row with a constant becomes an anchor. A variable that is never reached has the size zero.
     """
     M = sparse.vstack([form.absolute_A, form.absolute_P], format="csr")
     constants = np.abs(np.concatenate([form.b, form.q]))
-    lengths = np.diff(M.indptr)
-    counts = lengths + (constants > 0)
-    sizes = np.zeros(len(x))
+    rows = _Rows(M, constants, np.diff(M.indptr) + (constants > 0))
     # A constant is compared with the mean term that its row would have if all of x were as large as
-    # its largest entry. In a plain limit on one variable, any constant is taken as meant.
-    is_plain_limit = counts <= 2
-    noise = np.where(_looks_like_a_residue(constants) & ~is_plain_limit, ROUNDED_CONSTANT, 0)
-    is_anchor = constants > noise * (M @ np.ones(len(x))) * np.abs(x).max() / counts
-    for passes_left in reversed(range(SIZE_PROPAGATIONS)):
-        has_unit = is_anchor | (M @ sizes > 0)
-        if not passes_left:
-            has_unit |= counts > 1
-        terms = (constants + M @ np.maximum(sizes, np.abs(x))) / counts
-        row_sizes = _shared_in_cones(form, np.where(has_unit, terms, np.inf))
-        units = np.full(len(x), np.inf)
-        np.minimum.at(units, M.indices, np.repeat(row_sizes, lengths) / M.data)
-        is_new = (sizes == 0) & np.isfinite(units)
-        sizes[is_new] = np.maximum(units, np.abs(x))[is_new]
-        if sizes.all():
-            break
-        if not is_new.any():
-            if not constants[~is_anchor].any():
-                break
-            is_anchor = constants > 0  # only tiny constants are left to give a size
+    # its largest entry.
+    noise = np.where(_looks_like_a_residue(constants), ROUNDED_CONSTANT, 0)
+    is_anchor = constants > noise * (M @ np.ones(len(x))) * np.abs(x).max() / rows.counts
+    sizes = _propagated(form, rows, x, np.zeros(len(x)), is_anchor)
+    if may_lower:
+        sizes = _lowered(form, rows, x, sizes)
+    if not sizes.all() and constants[~is_anchor].any():
+        sizes = _propagated(form, rows, x, sizes, constants > 0)
     return sizes
+
+
+class _Rows(NamedTuple):
+    """``|M|``, ``|c|`` and the counts ``n`` of ``variable_sizes``."""
+
+    M: Matrix
+    constants: Array
+    counts: Array
+
+    def mean_terms(self, magnitudes: Array) -> Array:
+        return (self.constants + self.M @ magnitudes) / self.counts
+
+    def least_units(self, row_sizes: Array) -> Array:
+        """``min_i t_i / |M_ij|`` for each variable: the value at which it first matters."""
+        M, units = self.M, np.full(self.M.shape[1], np.inf)
+        np.minimum.at(units, M.indices, np.repeat(row_sizes, np.diff(M.indptr)) / M.data)
+        return units
+
+
+def _propagated(form: ConicForm, rows: _Rows, x: Array, sizes: Array, is_anchor: Array) -> Array:
+    """``sizes``, with one for each variable that can be reached from the anchors.
+
+    Each pass sizes the variables in the rows that have a unit, and their other rows then have one
+    too. If that goes on and on, as along a chain of equations, the last pass takes every row of
+    several terms to have a unit.
+    """
+    for passes_left in reversed(range(SIZE_PROPAGATIONS)):
+        has_unit = is_anchor | (rows.M @ sizes > 0)
+        if not passes_left:
+            has_unit |= rows.counts > 1
+        terms = rows.mean_terms(np.maximum(sizes, np.abs(x)))
+        units = rows.least_units(_shared_in_cones(form, np.where(has_unit, terms, np.inf)))
+        is_new = (sizes == 0) & np.isfinite(units)
+        sizes = np.where(is_new, np.maximum(units, np.abs(x)), sizes)
+        if sizes.all() or not is_new.any():
+            break
+    return sizes
+
+
+def _lowered(form: ConicForm, rows: _Rows, x: Array, sizes: Array) -> Array:
+    """The sizes, lowered wherever a row calls for one that is ``SIZE_MISMATCH`` times smaller.
+
+    Under ``x_0 >= 1e-3`` and ``x_0 == x_1``, a budget of 1e10 on the sum of all variables must not
+    give ``x_1`` its size, or that equation could fail unseen. So with ``m_i`` for the mean of the
+    terms that a row has at ``x``, its size is taken as
+
+        t_i = max(m_i, min_j |M_ij| h_j).
+    """
+    M, mean_terms = rows.M, rows.mean_terms(np.abs(x))
+    filled = np.flatnonzero(np.diff(M.indptr))
+    for _ in range(SIZE_PROPAGATIONS):
+        if not (sizes > SIZE_MISMATCH * np.abs(x)).any():
+            break
+        terms = M.data * np.where(sizes > 0, sizes, np.inf)[M.indices]
+        least_terms = np.where(mean_terms > 0, 0, np.inf)  # for a row that is only a constant
+        least_terms[filled] = np.minimum.reduceat(terms, M.indptr[filled])
+        row_sizes = _lowered_in_cones(form, np.fmax(mean_terms, least_terms))
+        called_for = np.maximum(rows.least_units(_shared_in_cones(form, row_sizes)), np.abs(x))
+        is_lower = (sizes > SIZE_MISMATCH * called_for) & (called_for > 0)
+        if not is_lower.any():
+            break
+        sizes = np.where(is_lower, called_for, sizes)
+    return sizes
+
+
+def _lowered_in_cones(form: ConicForm, row_sizes: Array) -> Array:
+    """In ``|w| <= u^a v^(1 - a)``, a small ``w`` asks little of both ``u`` and ``v``.
+
+    So their sizes are multiplied by ``t_w / (t_u^a t_v^(1 - a))``, if that is below one. In a
+    semidefinite matrix, ``u`` and ``v`` are the two diagonal entries beside each other entry.
+    """
+    lowered = row_sizes.copy()
+    for kind, rows, alpha in form.cones.groups:
+        sizes = row_sizes[rows]
+        if kind == "exp":  # y exp(x / y) <= z
+            lowered[rows[:, 2]] = sizes.min(axis=1)
+        elif kind == "power" and alpha is not None:
+            u, v, w = sizes.T
+            shares = w / (u**alpha * v ** (1 - alpha))
+            lowered[rows[:, :2]] *= np.where(shares > 0, np.minimum(shares, 1), 1)[:, None]
+        elif kind == "psd":
+            i, j = triangle(rows.shape[1])
+            diagonal = sizes[:, i == j]
+            shares = as_matrices(sizes) / np.sqrt(diagonal[:, :, None] * diagonal[:, None, :])
+            lowered[rows[:, i == j]] *= np.where(shares > 0, shares, 1).min(axis=2)
+    return lowered
 
 
 def _looks_like_a_residue(constants: Array) -> Array:

@@ -96,6 +96,10 @@ ROUNDED_CONSTANT = 64 * EPSILON
 RESIDUE_BITS = 8
 LARGEST_RESIDUE = 1e-6
 
+#: A size is lowered where another row calls for one that is this many times smaller. A mismatch
+#: can hide a whole violation only from 1e8 upwards, which is CURVED_DOUBT over a tolerance of 1e-6.
+SIZE_MISMATCH = 1e6
+
 #: A variable's size passes from one constraint to the next at most this many times.
 SIZE_PROPAGATIONS = 20
 

@@ -51,7 +51,8 @@ def floor_without_drift(problem: Conditioned, x: Array, rounding: float) -> floa
 def narrowed_steps(problem: Conditioned, x: Array) -> list[Array]:
     """Random steps from ``x`` that keep the equations by which an offset was removed."""
     centred = _without_offsets(problem, x)
-    sizes = np.maximum(variable_sizes(problem.form, centred), np.abs(centred))
+    # Conditioning can enlarge a rounded zero until it passes for a constant, so it lowers no size.
+    sizes = np.maximum(variable_sizes(problem.form, centred, may_lower=False), np.abs(centred))
     steps = np.random.default_rng(0).normal(size=(STEP_COUNT, len(x)))
     equations = problem.form.A[problem.pivots].toarray() * sizes
     if len(equations):

@@ -17,7 +17,7 @@ from convexadapt.types import Array, Matrix
 LARGEST_SHIFT = 300.0
 
 
-@np.errstate(divide="ignore")
+@np.errstate(divide="ignore", over="ignore")
 def rescaled_at(problem: Conditioned, x: Array, scale: float | None = None) -> Conditioned:
     """``x`` is in the original problem's variables, and ``scale`` in its objective's units."""
     x = problem.conditioned(x)

@@ -356,3 +356,29 @@ def test_a_small_demand_that_cannot_be_met_is_named_beside_a_huge_budget(budget,
     limits = [cp.sum(x) >= demand, cp.sum(x) <= demand / 2, rest + cp.sum(x) == budget]
     with pytest.raises(ca.InfeasibleError):
         ca.solve(minimum(rest + x[0], *limits))
+
+
+def ways_to_meet_a_demand():
+    """A total, and limits under which a cost is at least twice ``needed``, in each kind of cone."""
+    x, X = cp.Variable(4, nonneg=True), cp.Variable((3, 3), PSD=True)
+    needed, u, v, _ = x
+    return {
+        "linear": (cp.sum(x), needed, [2 * needed <= u, u <= v], v),
+        "second-order": (cp.sum(x), needed, [cp.SOC(u, cp.hstack([needed, v]))], 2 * u),
+        "power": (cp.sum(x), needed, [cp.PowCone3D(u, v, needed, 0.5)], u + v),
+        "exponential": (cp.sum(x), needed, [cp.ExpCone(needed, u, v)], 2 * v / np.e),
+        "semidefinite": (cp.trace(X), X[0, 1], [], X[0, 0] + X[1, 1]),
+    }
+
+
+@pytest.mark.parametrize("cone", ways_to_meet_a_demand())
+@pytest.mark.parametrize(("budget", "demand"), [(1e8, 1e-3), (1e10, 1e-3), (1e12, 1e-6)])
+def test_a_huge_budget_does_not_hide_the_rows_that_a_small_demand_passes_through(
+    cone, budget, demand
+):
+    total, needed, limits, cost = ways_to_meet_a_demand()[cone]
+    limits = [*limits, total == budget, needed >= demand]
+    solution = ca.solve(minimum(cost / demand, *limits))
+    assert (solution.status, solution.objective) == ("optimal", pytest.approx(2, rel=1e-5))
+    with pytest.raises(ca.InfeasibleError):
+        ca.solve(minimum(-total, *limits, cost <= needed))
