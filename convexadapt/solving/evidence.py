@@ -101,6 +101,7 @@ class Evidence:
         self.is_exact = is_exact and derived.reduction.is_exact
         self.schedule = Schedule(self.form, request, scaling)
         self.findings = Findings()
+        self._last: Answer | None = None
         self._has_tried_faces = False
 
     def point_of(self, x: Array) -> Point:
@@ -130,7 +131,7 @@ class Evidence:
             allowance = REPAIR_SHARE * self.request.tol * scale
 
         best = answer if self.findings.best is None else _better(self.findings.best, answer, scale)
-        self.findings = replace(self.findings, best=best)
+        self.findings, self._last = replace(self.findings, best=best), answer
         if best is answer or not np.isfinite(best.assessment.ceiling(scale)):
             self.schedule.focus = answer.x, self._scale(answer, answer.assessment.value)
         if self.findings.multipliers is None:
@@ -160,10 +161,7 @@ class Evidence:
             own = other = self._unless_diverged(self.derived.assess(point), point)
             scale = self.derived.scale(own.value)
         else:
-            other = best.assessment
-            own = other
-            if point is not best.point:
-                own = self._unless_diverged(self._assess(point, best.x, best.multipliers), point)
+            own, other = self._assessment_of(point, best), best.assessment
             scale = self._scale(best, own.value)
         certificate = self.derived.certificate(own, other, findings.bound, scale)
         certificate = replace(certificate, sense=sense_of(self.derived.problem))
@@ -173,6 +171,13 @@ class Evidence:
         if certificate.bound is None:
             return replace(certificate, dual_residual=findings.dual_residual)
         return certificate
+
+    def _assessment_of(self, point: Point, best: Answer) -> Assessment:
+        """A run's point keeps its own sizes, as those of a distant run could hide a violation."""
+        for answer in (best, self._last):
+            if answer is not None and point is answer.point:
+                return answer.assessment
+        return self._unless_diverged(self._assess(point, best.x, best.multipliers), point)
 
     def _answer(self, run: ConicAnswer) -> Answer:
         x = self._tidied(run.x)

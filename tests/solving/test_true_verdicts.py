@@ -382,3 +382,15 @@ def test_a_huge_budget_does_not_hide_the_rows_that_a_small_demand_passes_through
     assert (solution.status, solution.objective) == ("optimal", pytest.approx(2, rel=1e-5))
     with pytest.raises(ca.InfeasibleError):
         ca.solve(minimum(-total, *limits, cost <= needed))
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [
+        lambda x: [cp.sum(x) <= 1e12, x[0] - x[1] >= 1e-3, x[0] <= x[1]],
+        lambda x: [cp.sum(x) <= 1e9, cp.square(x[0]) <= x[1], x[0] >= 1e-6, x[1] <= 0],
+    ],
+)
+def test_the_sizes_of_one_run_excuse_no_violation_in_another(limits):
+    x = cp.Variable(3, nonneg=True)
+    assert getattr(outcome(minimum(-x[2], *limits(x))), "status", None) != "optimal"
