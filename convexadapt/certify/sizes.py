@@ -40,8 +40,9 @@ def variable_sizes(form: ConicForm, x: Array, *, may_lower: bool = True) -> Arra
     constants = np.abs(np.concatenate([form.b, form.q]))
     rows = _Rows(M, constants, np.diff(M.indptr) + (constants > 0))
     # A constant is compared with the mean term that its row would have if all of x were as large as
-    # its largest entry.
-    noise = np.where(_looks_like_a_residue(constants), ROUNDED_CONSTANT, 0)
+    # its largest entry. In a plain limit such as x_j >= 2^-30, any constant is taken as meant.
+    is_plain_limit = rows.counts <= 2
+    noise = np.where(_looks_like_a_residue(constants) & ~is_plain_limit, ROUNDED_CONSTANT, 0)
     is_anchor = constants > noise * (M @ np.ones(len(x))) * np.abs(x).max() / rows.counts
     sizes = _propagated(form, rows, x, np.zeros(len(x)), is_anchor)
     if may_lower:

@@ -358,6 +358,15 @@ def test_a_small_demand_that_cannot_be_met_is_named_beside_a_huge_budget(budget,
         ca.solve(minimum(rest + x[0], *limits))
 
 
+@pytest.mark.parametrize(("budget", "least"), [(1, 2.0**-52), (1e6, 2.0**-30)])
+def test_a_limit_on_one_variable_counts_even_if_it_is_a_power_of_two(budget, least):
+    x = cp.Variable(3)
+    limits = [cp.sum(x) == budget, x[1:] >= 0, x[0] >= least]
+    for contradiction in ([x[0] <= least / 2], [x[0] <= x[1], 2 * x[1] <= x[0]]):
+        with pytest.raises(ca.InfeasibleError):
+            ca.solve(minimum(-x[2], *limits, *contradiction))
+
+
 def ways_to_meet_a_demand():
     """A total, and limits under which a cost is at least twice ``needed``, in each kind of cone."""
     x, X = cp.Variable(4, nonneg=True), cp.Variable((3, 3), PSD=True)
