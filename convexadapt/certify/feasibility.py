@@ -14,7 +14,13 @@ import cvxpy as cp
 import numpy as np
 from cvxpy import constraints as kinds
 
-from convexadapt.certify.tolerances import EVALUATION_ROUNDING, ROUNDED_ZERO, STEP
+from convexadapt.certify.tolerances import (
+    EVALUATION_ROUNDING,
+    LARGEST_RESIDUE,
+    ROUNDED_CONSTANT,
+    ROUNDED_ZERO,
+    STEP,
+)
 from convexadapt.conic.expressions import (
     Values,
     arguments_of,
@@ -188,7 +194,8 @@ def _relation_range(constraint: Any, values: Values, error: Any, neighbours: Nei
     constant: Any = sum(np.abs(value_of(term, values)) for term in summands if term.is_constant())
     varying = [term for term in summands if not term.is_constant()]
     if difference.is_affine():  # offsets in the variables cancel before the terms are counted
-        has_own_size = constant > ROUNDED_ZERO * by_steps
+        noise = np.where(constant < LARGEST_RESIDUE, ROUNDED_ZERO, ROUNDED_CONSTANT)
+        has_own_size = constant > noise * by_steps
         own_size = np.abs(value_of(difference, values)) + 2 * constant
     else:  # in f(x) <= 0, the one term is the excess itself
         has_own_size = (constant > 0) | (len(varying) > 1)

@@ -35,6 +35,7 @@ def variable_sizes(form: ConicForm, x: Array, *, may_lower: bool = True) -> Arra
     A row such as ``x_j >= 0`` may hold only a solver's noise, so sizes start from the *anchors*:
     the rows whose constant is not a rounded zero. If those leave a variable without a size, every
     row with a constant becomes an anchor. A variable that is never reached has the size zero.
+    With ``may_lower``, a size that a huge constant has set gives way to the rows of a small one.
     """
     M = sparse.vstack([form.absolute_A, form.absolute_P], format="csr")
     constants = np.abs(np.concatenate([form.b, form.q]))

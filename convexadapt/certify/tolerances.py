@@ -55,7 +55,8 @@ CURVED_DOUBT = 1e2
 RAY_FALL = 1e3
 FAR_VIOLATION = 1e-6
 
-#: A constraint's constant is taken for the rounding of zero below this share of its range.
+#: A tiny constant may be a rounded zero below this share of its row's range. It can be left over
+#: from terms far larger than the row's own, as the mean of a centred column is.
 ROUNDED_ZERO = 1e-10
 
 # The scale of a gap.
@@ -88,7 +89,7 @@ MAX_SLACK = 0.1
 #: Nor does it count where those variables miss the cone of a power by this share of their size.
 MAX_MISS = 0.2
 
-#: A constant may be a rounded zero below this share of the largest variable's terms.
+#: Any constant may be a rounded zero below this share of the terms that it is set against.
 ROUNDED_CONSTANT = 64 * EPSILON
 
 #: So few roundings leave a number of at most this many bits. Above the largest residue, people

@@ -17,7 +17,7 @@ from convexadapt.conic.reuse import remember
 from convexadapt.conic.rewriting import require_convex, rewritten
 from convexadapt.conic.standard import StandardForm, with_rotated_cones
 from convexadapt.errors import InputError
-from convexadapt.types import Array
+from convexadapt.types import Array, Point
 
 #: From this many rows on, a matrix of variables can make the default compiler the slower one.
 TALL = 1500
@@ -67,6 +67,16 @@ class Reduction:
         """The problem's variables, by name."""
         found = self._solution(x, np.zeros(len(self.form.b))).primal_vars
         return {name: as_value(found[variable.id]) for name, variable in self.variables.items()}
+
+    def placed(self, point: Point) -> Array:
+        """The inverse of ``values``, with zeros for the variables of CVXPY's own making."""
+        x = np.zeros(len(self.form.q))
+        # Each entry learns its place, counted from one. A conjugate's is negative.
+        for name, places in self.step(np.arange(1.0, len(x) + 1)).items():
+            for part in (np.real, np.imag):
+                numbers, entries = part(places).ravel(), part(point[name]).ravel()
+                x[numbers[numbers > 0].astype(int) - 1] = entries[numbers > 0]
+        return x
 
     def step(self, dx: Array) -> dict[str, Array]:
         """A difference of two points, which ``values`` would clip to the variables' limits."""

@@ -101,7 +101,6 @@ class Evidence:
         self.is_exact = is_exact and derived.reduction.is_exact
         self.schedule = Schedule(self.form, request, scaling)
         self.findings = Findings()
-        self._last: Answer | None = None
         self._has_tried_faces = False
 
     def point_of(self, x: Array) -> Point:
@@ -131,7 +130,7 @@ class Evidence:
             allowance = REPAIR_SHARE * self.request.tol * scale
 
         best = answer if self.findings.best is None else _better(self.findings.best, answer, scale)
-        self.findings, self._last = replace(self.findings, best=best), answer
+        self.findings = replace(self.findings, best=best)
         if best is answer or not np.isfinite(best.assessment.ceiling(scale)):
             self.schedule.focus = answer.x, self._scale(answer, answer.assessment.value)
         if self.findings.multipliers is None:
@@ -173,11 +172,15 @@ class Evidence:
         return certificate
 
     def _assessment_of(self, point: Point, best: Answer) -> Assessment:
-        """A run's point keeps its own sizes, as those of a distant run could hide a violation."""
-        for answer in (best, self._last):
-            if answer is not None and point is answer.point:
-                return answer.assessment
-        return self._unless_diverged(self._assess(point, best.x, best.multipliers), point)
+        """Each variable is sized by the smaller of its values in ``point`` and in ``best``.
+
+        If the optimum is not unique, either may lie far enough out to hide a violation.
+        """
+        if point is best.point:
+            return best.assessment
+        own = self.derived.reduction.placed(point)
+        x = np.where(np.abs(own) < np.abs(best.x), own, best.x)
+        return self._unless_diverged(self._assess(point, x, best.multipliers), point)
 
     def _answer(self, run: ConicAnswer) -> Answer:
         x = self._tidied(run.x)

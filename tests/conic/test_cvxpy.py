@@ -27,6 +27,21 @@ def test_a_matrix_is_laid_out_as_its_upper_triangle_with_no_scaling():
     assert form.b.tolist() == [1, 2, 3, 4, 5, 6]
 
 
+@pytest.mark.parametrize(
+    "attributes",
+    [{kind: True} for kind in ("PSD", "hermitian", "diag", "complex", "imag", "nonneg")]
+    + [{"bounds": [0, 1]}, {"symmetric": True, "bounds": [0, 1]}],
+)
+def test_a_point_is_placed_where_its_values_came_from(attributes):
+    X = cp.Variable((3, 3), **attributes)
+    reduction = Reduction(minimum(cp.sum(cp.abs(X - 1))))
+    x = np.random.default_rng(0).random(len(reduction.form.q))
+    own = np.concatenate(list(reduction.columns(X)))
+    placed = reduction.placed(reduction.values(x))
+    assert placed[own] == pytest.approx(x[own])
+    assert not np.delete(placed, own).any()
+
+
 def test_a_square_is_a_rotated_cone():
     form = Reduction(minimum(0, cp.square(cp.Variable()) <= 5)).form
     assert form.cones.rotated == [0]

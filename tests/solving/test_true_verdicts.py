@@ -403,3 +403,39 @@ def test_a_huge_budget_does_not_hide_the_rows_that_a_small_demand_passes_through
 def test_the_sizes_of_one_run_excuse_no_violation_in_another(limits):
     x = cp.Variable(3, nonneg=True)
     assert getattr(outcome(minimum(-x[2], *limits(x))), "status", None) != "optimal"
+
+
+#: Limits on ``x`` with a demand ``d``, and in units of it, a point that meets them and one not.
+DEMANDS = {
+    "difference": (lambda x, d: [x[0] - x[1] >= d], [1, 0, 0], [0, 0, 0]),
+    "chain": (lambda x, d: [x[0] >= d, x[1] >= x[0]], [1, 1, 0], [1, 0, 0]),
+    "norm": (lambda x, d: [cp.norm(x[1:] + d) <= x[0]], [2, 0, 0], [0, 0, 0]),
+    "second-order": (lambda x, d: [cp.SOC(x[0], x[1:] + d)], [2, 0, 0], [0, 0, 0]),
+    "power": (lambda x, d: [cp.PowCone3D(x[0], x[1], x[2] + d, 0.5)], [1, 1, 0], [0, 0, 0]),
+    "exponential": (lambda x, d: [cp.ExpCone(x[0] + d, x[1] + d, x[2])], [0, 0, 3], [0, 0, 0]),
+    "semidefinite": (lambda x, d: [cp.diag(x) >> d * np.eye(3)], [1, 1, 1], [0, 0, 0]),
+}
+
+
+@pytest.mark.parametrize("kind", DEMANDS)
+@pytest.mark.parametrize(("budget", "demand"), [(1e8, 1e-3), (1e12, 1), (1, 1e-9)])
+def test_a_solver_s_huge_answer_excuses_no_violation_of_a_given_point(kind, budget, demand):
+    limits, meets, misses = DEMANDS[kind]
+    x, cost = cp.Variable(3, nonneg=True, name="x"), cp.Variable(nonneg=True, name="cost")
+    program = ProblemProgram(minimum(cost, cp.sum(x) + cost <= budget, *limits(x, demand)))
+    assert program.certify(x=demand * np.array(meets), cost=0).status() == "optimal"
+    assert program.certify(x=demand * np.array(misses), cost=0).violation > 0.1
+
+
+def test_a_given_point_s_own_huge_entries_excuse_no_violation():
+    x = cp.Variable(3, nonneg=True, name="x")
+    program = ProblemProgram(minimum(x[2], cp.sum(x) <= 1e10, x[0] - x[1] >= 1e-3))
+    assert program.certify(x=[3e9, 3e9, 0]).violation > 0.1
+    unlimited = ProblemProgram(minimum(x[2], x[0] >= x[1], x[1] >= 1))
+    assert unlimited.certify(x=[1e7, 1e7 + 1, 0]).violation > 0.1
+
+
+def test_a_given_point_need_not_meet_the_mean_of_a_centred_column_to_its_own_digits():
+    x = cp.Variable(2, name="x")
+    program = ProblemProgram(minimum(cp.sum_squares(x - [0, 2]), x[0] - x[1] == 3e-13))
+    assert program.certify(x=[1, 1 + 1e-12]).status() == "optimal"
