@@ -16,7 +16,7 @@ from convexadapt.certify.certificate import Certificate
 from convexadapt.certify.certifier import Certifier
 from convexadapt.certify.feasibility import excess, is_linear, violation
 from convexadapt.certify.rays import is_improving_ray
-from convexadapt.certify.sizes import all_sizes, variable_sizes
+from convexadapt.certify.sizes import all_sizes, strict_sizes, variable_sizes
 from convexadapt.certify.tolerances import (
     CURVED_DOUBT,
     EVALUATION_ROUNDING,
@@ -153,6 +153,7 @@ class DerivedCertifier(Certifier):
         x: Array | None = None,
         multipliers: Sequence[Array] = (),
         narrower: Callable[[], Sequence[Array]] = lambda: (),
+        is_given: bool = False,
     ) -> Assessment:
         """Evaluate the problem at a point.
 
@@ -160,12 +161,14 @@ class DerivedCertifier(Certifier):
             x: An answer to the conic form, which gives sizes to variables that are near zero.
             multipliers: Those of the problem's constraints, in their order.
             narrower: Further steps in the conic form's variables. They can only narrow a range.
+            is_given: Whether the point is any but the best that we found. It gets ``strict_sizes``.
         """
         values = values_by_id(self.variables, point)
 
         @cache
         def neighbours() -> list[list[Values]]:
-            return [self._moved(values, steps) for steps in self._steps(values, x, narrower)]
+            step_sets = self._steps(values, x, narrower, is_given)
+            return [self._moved(values, steps) for steps in step_sets]
 
         worst = self._off_pattern(point, values)
         doubt = CURVED_DOUBT * worst
@@ -219,7 +222,11 @@ class DerivedCertifier(Certifier):
         return far.violation <= FAR_VIOLATION and far.value <= value - fall / 2
 
     def _steps(
-        self, values: Values, x: Array | None, narrower: Callable[[], Sequence[Array]]
+        self,
+        values: Values,
+        x: Array | None,
+        narrower: Callable[[], Sequence[Array]],
+        is_given: bool,
     ) -> Iterator[list[Values]]:
         """Sets of random steps, in each of which a variable moves by ``STEP`` of its size."""
         rng = np.random.default_rng(0)
@@ -230,7 +237,7 @@ class DerivedCertifier(Certifier):
             ]
             return
         form = self.reduction.form
-        sizes = variable_sizes(form, x)
+        sizes = strict_sizes(form, x) if is_given else variable_sizes(form, x)
         # In a curved cone, a size that is only a guess could hide a large violation.
         is_curved = form.absolute_A[form.cones.linear :].sum(axis=0) > 0
         sizes = np.where(is_curved & (sizes == 0), np.abs(x), all_sizes(form, x, sizes))

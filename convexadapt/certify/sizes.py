@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.sparse.linalg import lsmr
 
 from convexadapt.certify.tolerances import (
+    GIVEN_MISMATCH,
     LARGEST_RESIDUE,
     RESIDUE_BITS,
     ROUNDED_CONSTANT,
@@ -20,7 +21,7 @@ from convexadapt.types import Array, Matrix
 
 
 @np.errstate(all="ignore")
-def variable_sizes(form: ConicForm, x: Array, *, may_lower: bool = True) -> Array:
+def variable_sizes(form: ConicForm, x: Array, mismatch: float = SIZE_MISMATCH) -> Array:
     """A size ``h_j`` for each variable, which changes with its unit and is not lost near zero.
 
     Take each row of ``b - Ax`` and of the gradient ``Px + q`` as ``c_i + sum_j M_ij x_j``, with
@@ -35,7 +36,7 @@ def variable_sizes(form: ConicForm, x: Array, *, may_lower: bool = True) -> Arra
     A row such as ``x_j >= 0`` may hold only a solver's noise, so sizes start from the *anchors*:
     the rows whose constant is not a rounded zero. If those leave a variable without a size, every
     row with a constant becomes an anchor. A variable that is never reached has the size zero.
-    With ``may_lower``, a size that a huge constant has set gives way to the rows of a small one.
+    A size that a huge constant has set is lowered if it is ``mismatch`` times too large for a row.
     """
     M = sparse.vstack([form.absolute_A, form.absolute_P], format="csr")
     constants = np.abs(np.concatenate([form.b, form.q]))
@@ -46,11 +47,19 @@ def variable_sizes(form: ConicForm, x: Array, *, may_lower: bool = True) -> Arra
     noise = np.where(_looks_like_a_residue(constants) & ~is_plain_limit, ROUNDED_CONSTANT, 0)
     is_anchor = constants > noise * (M @ np.ones(len(x))) * np.abs(x).max() / rows.counts
     sizes = _propagated(form, rows, x, np.zeros(len(x)), is_anchor)
-    if may_lower:
-        sizes = _lowered(form, rows, x, sizes)
+    sizes = _lowered(form, rows, x, sizes, mismatch)
     if not sizes.all() and constants[~is_anchor].any():
         sizes = _propagated(form, rows, x, sizes, constants > 0)
     return sizes
+
+
+def strict_sizes(form: ConicForm, x: Array) -> Array:
+    """``variable_sizes`` for a given point, lowered by up to ``GIVEN_MISMATCH`` times more.
+
+    Without that limit, rows that form a cycle would lower each other's sizes down to noise.
+    """
+    least = variable_sizes(form, x) / GIVEN_MISMATCH
+    return np.maximum(variable_sizes(form, x, GIVEN_MISMATCH), least)
 
 
 class _Rows(NamedTuple):
@@ -90,8 +99,8 @@ def _propagated(form: ConicForm, rows: _Rows, x: Array, sizes: Array, is_anchor:
     return sizes
 
 
-def _lowered(form: ConicForm, rows: _Rows, x: Array, sizes: Array) -> Array:
-    """The sizes, lowered wherever a row calls for one that is ``SIZE_MISMATCH`` times smaller.
+def _lowered(form: ConicForm, rows: _Rows, x: Array, sizes: Array, mismatch: float) -> Array:
+    """The sizes, lowered wherever a row calls for one that is ``mismatch`` times smaller.
 
     Under ``x_0 >= 1e-3`` and ``x_0 == x_1``, a budget of 1e10 on the sum of all variables must not
     give ``x_1`` its size, or that equation could fail unseen. So with ``m_i`` for the mean of the
@@ -102,14 +111,14 @@ def _lowered(form: ConicForm, rows: _Rows, x: Array, sizes: Array) -> Array:
     M, mean_terms = rows.M, rows.mean_terms(np.abs(x))
     filled = np.flatnonzero(np.diff(M.indptr))
     for _ in range(SIZE_PROPAGATIONS):
-        if not (sizes > SIZE_MISMATCH * np.abs(x)).any():
+        if not (sizes > mismatch * np.abs(x)).any():
             break
         terms = M.data * np.where(sizes > 0, sizes, np.inf)[M.indices]
         least_terms = np.where(mean_terms > 0, 0, np.inf)  # for a row that is only a constant
         least_terms[filled] = np.minimum.reduceat(terms, M.indptr[filled])
         row_sizes = _lowered_in_cones(form, np.fmax(mean_terms, least_terms))
         called_for = np.maximum(rows.least_units(_shared_in_cones(form, row_sizes)), np.abs(x))
-        is_lower = (sizes > SIZE_MISMATCH * called_for) & (called_for > 0)
+        is_lower = (sizes > mismatch * called_for) & (called_for > 0)
         if not is_lower.any():
             break
         sizes = np.where(is_lower, called_for, sizes)

@@ -101,6 +101,10 @@ LARGEST_RESIDUE = 1e-6
 #: can hide a whole violation only from 1e8 upwards, which is CURVED_DOUBT over a tolerance of 1e-6.
 SIZE_MISMATCH = 1e6
 
+#: A given point need meet its constraints only to the tolerance, so every mismatch loosens its
+#: check by as much. Its sizes are lowered from this one upwards, the root of SIZE_MISMATCH.
+GIVEN_MISMATCH = 1e3
+
 #: A variable's size passes from one constraint to the next at most this many times.
 SIZE_PROPAGATIONS = 20
 

@@ -52,7 +52,7 @@ def narrowed_steps(problem: Conditioned, x: Array) -> list[Array]:
     """Random steps from ``x`` that keep the equations by which an offset was removed."""
     centred = _without_offsets(problem, x)
     # Conditioning can enlarge a rounded zero until it passes for a constant, so it lowers no size.
-    sizes = np.maximum(variable_sizes(problem.form, centred, may_lower=False), np.abs(centred))
+    sizes = np.maximum(variable_sizes(problem.form, centred, mismatch=np.inf), np.abs(centred))
     steps = np.random.default_rng(0).normal(size=(STEP_COUNT, len(x)))
     equations = problem.form.A[problem.pivots].toarray() * sizes
     if len(equations):

@@ -172,7 +172,7 @@ class Evidence:
         return certificate
 
     def _assessment_of(self, point: Point, best: Answer) -> Assessment:
-        """Each variable is sized by the smaller of its values in ``point`` and in ``best``.
+        """Sizes start from the smaller of each variable's values in ``point`` and in ``best``.
 
         If the optimum is not unique, either may lie far enough out to hide a violation.
         """
@@ -180,7 +180,7 @@ class Evidence:
             return best.assessment
         own = self.derived.reduction.placed(point)
         x = np.where(np.abs(own) < np.abs(best.x), own, best.x)
-        return self._unless_diverged(self._assess(point, x, best.multipliers), point)
+        return self._unless_diverged(self._assess(point, x, best.multipliers, is_given=True), point)
 
     def _answer(self, run: ConicAnswer) -> Answer:
         x = self._tidied(run.x)
@@ -213,14 +213,16 @@ class Evidence:
         x = on_pivots(self.schedule.without_offsets, np.clip(x, *self._limits))
         return np.clip(x, *self._limits)
 
-    def _assess(self, point: Point, x: Array, multipliers: Sequence[Array]) -> Assessment:
+    def _assess(
+        self, point: Point, x: Array, multipliers: Sequence[Array], is_given: bool = False
+    ) -> Assessment:
         """``x`` is a solver's answer near ``point``, which gives the variables their sizes."""
 
         def narrower() -> Sequence[Array]:
             conditioned = self.schedule.without_offsets
             return narrowed_steps(conditioned, x) if conditioned.has_offsets else ()
 
-        return self.derived.assess(point, x, multipliers, narrower)
+        return self.derived.assess(point, x, multipliers, narrower, is_given)
 
     def _unless_diverged(
         self, assessment: Assessment, point: Point, x: Array | None = None

@@ -10,6 +10,7 @@ import pytest
 import convexadapt as ca
 from convexadapt.conic.solvers import solve_form
 from convexadapt.conic.witnesses import best_multipliers
+from convexadapt.model.problem import ProblemProgram
 from convexadapt.solving import evidence
 from problems.data.standard import standard_optima, standard_problem
 from tests.solving.toys import Formulated, Nearest, NearestCertifier
@@ -221,6 +222,12 @@ def test_standard_quadratic_programs(name):
     solution = ca.solve(standard_problem("maros_meszaros", name))
     assert (solution.status, solution.objective) == ("optimal", pytest.approx(optimum, 1e-6, 1e-6))
     assert solution.certificate.bound <= optimum + 1e-7 * max(abs(optimum), 1)
+
+
+@pytest.mark.parametrize("name", ["QBORE3D", "QSCORPIO"])
+def test_our_own_answer_passes_the_stricter_check_of_a_given_point(name):
+    program = ProblemProgram(standard_problem("maros_meszaros", name))
+    assert program.certify(**ca.solve(program).entries).status() == "optimal"
 
 
 @pytest.mark.parametrize("name", ["truss1", "control1", "theta1"])

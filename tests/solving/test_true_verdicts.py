@@ -427,6 +427,13 @@ def test_a_solver_s_huge_answer_excuses_no_violation_of_a_given_point(kind, budg
     assert program.certify(x=demand * np.array(misses), cost=0).violation > 0.1
 
 
+@pytest.mark.parametrize("budget", [1e2, 1e3, 1e5, 3e6, 1e7])
+def test_no_budget_lets_a_given_point_miss_a_hundredth_of_a_demand(budget):
+    x = cp.Variable(3, nonneg=True, name="x")
+    program = ProblemProgram(minimum(x[2], cp.sum(x) <= budget, x[0] >= 1, x[1] >= x[0]))
+    assert program.certify(x=[1, 0.99, 0]).status() == "inaccurate"
+
+
 def test_a_given_point_s_own_huge_entries_excuse_no_violation():
     x = cp.Variable(3, nonneg=True, name="x")
     program = ProblemProgram(minimum(x[2], cp.sum(x) <= 1e10, x[0] - x[1] >= 1e-3))

@@ -318,6 +318,11 @@ def test_a_classifier_and_its_saved_program_keep_those_digits(classes, tmp_path)
     assert alpha == pytest.approx(np.ravel(plain.alpha_)[0], rel=1e-10)
 
 
+def test_a_remainder_that_is_more_than_rounding_is_refused():
+    with pytest.raises(ca.InputError, match="Add it to mean"):
+        ca.Moments([1.0, 2.0], np.eye(2), remainder=[1e-3, 0])
+
+
 @pytest.mark.parametrize("lag", [3e-6, 1e-5, 3e-5, 1e-4])
 def test_a_lag_near_the_rounding_of_timestamps_is_kept_by_both_routes_or_by_neither(lag):
     rows, labels = with_times(0, 60)

@@ -47,7 +47,10 @@ class Moments:
             )
         self.__dict__.update(mean=mean, root=root)
         if self.remainder is not None:
-            self.__dict__.update(remainder=as_array(self.remainder, "remainder", mean.shape))
+            remainder = as_array(self.remainder, "remainder", mean.shape)
+            if (np.abs(remainder) > np.spacing(np.abs(mean))).any():
+                raise InputError("remainder is larger than the rounding of mean. Add it to mean.")
+            self.__dict__.update(remainder=remainder)
 
     @classmethod
     def from_covariance(cls, mean: Any, covariance: Any, name: str = "covariance") -> "Moments":
