@@ -63,16 +63,17 @@ class Written(NamedTuple):
 def gap_scale(form: ConicForm, x: Array, rounding: float) -> GapScale:
     """The scale at the answer ``x``, where rounding may cost the bound ``rounding``.
 
-    The floor is the largest of three things: a share ``RESOLUTION`` of what the objective varies
-    by, the digits that cancel among the objective's terms, and room for the rounding.
+    The floor is the largest of three things: a small share of what the objective varies by, the
+    digits that cancel among the objective's terms, and room for the rounding.
     """
     if not (form.q.any() or form.P.nnz):  # the objective is constant
         return GapScale(form.constant, 1.0, 1.0)
     linear = np.abs(form.q) @ np.abs(x)
     quadratic = np.abs(x) @ (form.absolute_P @ np.abs(x)) / 2
-    least_variation = _least_variation(form, all_sizes(form, x, variable_sizes(form, x)))
+    sizes = all_sizes(form, x, variable_sizes(form, x))
+    least_variation = _least_variation(form, sizes)
     floor = max(
-        RESOLUTION * least_variation,
+        _resolution(form, sizes),
         LINEAR_CANCELLATION * linear,
         QUADRATIC_CANCELLATION * quadratic,
         min(ROUNDING_HEADROOM * rounding, least_variation),
@@ -127,6 +128,18 @@ def _spread(form: ConicForm, x: Array, box: Box) -> float:
     if not np.isfinite(widths).all():
         return np.inf
     return float(np.abs(form.P @ x + form.q) @ widths + widths @ (form.absolute_P @ widths) / 2)
+
+
+def _resolution(form: ConicForm, sizes: Array) -> float:
+    """``clip(V(min(h, 1)), V(r h), r V(h))``, for the variation ``V`` and ``r = RESOLUTION``.
+
+    The limits are equal for a linear objective. For a square, ``r V(h)`` leaves its residual only
+    half the digits, too few if ``h`` is an offset that an exact fit hides. So a step of one still
+    counts, however small the objective's factor is.
+    """
+    finest = _least_variation(form, RESOLUTION * sizes)
+    coarsest = RESOLUTION * _least_variation(form, sizes)
+    return min(max(_least_variation(form, np.minimum(sizes, 1)), finest), coarsest)
 
 
 def _least_variation(form: ConicForm, sizes: Array) -> float:

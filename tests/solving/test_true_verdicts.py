@@ -446,3 +446,15 @@ def test_a_given_point_need_not_meet_the_mean_of_a_centred_column_to_its_own_dig
     x = cp.Variable(2, name="x")
     program = ProblemProgram(minimum(cp.sum_squares(x - [0, 2]), x[0] - x[1] == 3e-13))
     assert program.certify(x=[1, 1 + 1e-12]).status() == "optimal"
+
+
+@pytest.mark.parametrize("factor", [1, 1e-5, 1e-9])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_factor_takes_no_digits_from_an_exact_fit_beside_an_offset(factor, seed):
+    rng = np.random.default_rng(seed)
+    A, c, planted = rng.normal(size=(3, 3)), rng.normal(size=3), rng.dirichlet(np.ones(3))
+    z = cp.Variable(3) - [0, 1e6, 0]
+    cost = factor * cp.sum_squares(A @ z - A @ planted)
+    solution = ca.solve(minimum(cost, cp.sum(z) == 1, c @ z <= c @ planted))
+    assert solution.status == "optimal"
+    assert solution.objective / factor < 1e-4
