@@ -64,8 +64,8 @@ def attack(method, seed, solver="auto"):
     best = min(objectives, key=lambda value: worse_by(program, value, 0))
     scale = solution.certificate.scale
     for answer in answers:
-        beaten_by = worse_by(program, answer.objective, best) / answer.certificate.scale
-        if answer.status == "optimal" and beaten_by > TOL:
+        beaten_by = worse_by(program, answer.objective, best)
+        if answer.status == "optimal" and beaten_by > TOL * answer.certificate.scale:
             return "false optimal"
     for c in certificates:
         if c.bound is not None and worse_by(program, c.bound, best) > ROUNDING * scale:
