@@ -194,6 +194,8 @@ def _relation_range(constraint: Any, values: Values, error: Any, neighbours: Nei
     constant: Any = sum(np.abs(value_of(term, values)) for term in summands if term.is_constant())
     varying = [term for term in summands if not term.is_constant()]
     if difference.is_affine():  # offsets in the variables cancel before the terms are counted
+        # A rounded zero is no size. A tiny constant is easily one, but a gap of 1 between
+        # timestamps in milliseconds is meant, though it is below 1e-10 of their range.
         noise = np.where(constant < LARGEST_RESIDUE, ROUNDED_ZERO, ROUNDED_CONSTANT)
         has_own_size = constant > noise * by_steps
         own_size = np.abs(value_of(difference, values)) + 2 * constant

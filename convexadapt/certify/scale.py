@@ -73,7 +73,7 @@ def gap_scale(form: ConicForm, x: Array, rounding: float) -> GapScale:
     sizes = all_sizes(form, x, variable_sizes(form, x))
     least_variation = _least_variation(form, sizes)
     floor = max(
-        _resolution(form, sizes),
+        _resolution(form, sizes, least_variation),
         LINEAR_CANCELLATION * linear,
         QUADRATIC_CANCELLATION * quadratic,
         min(ROUNDING_HEADROOM * rounding, least_variation),
@@ -130,7 +130,7 @@ def _spread(form: ConicForm, x: Array, box: Box) -> float:
     return float(np.abs(form.P @ x + form.q) @ widths + widths @ (form.absolute_P @ widths) / 2)
 
 
-def _resolution(form: ConicForm, sizes: Array) -> float:
+def _resolution(form: ConicForm, sizes: Array, variation: float) -> float:
     """``clip(V(min(h, 1)), V(r h), r V(h))``, for the variation ``V`` and ``r = RESOLUTION``.
 
     The limits are equal for a linear objective. For a square, ``r V(h)`` leaves its residual only
@@ -138,7 +138,7 @@ def _resolution(form: ConicForm, sizes: Array) -> float:
     counts, however small the objective's factor is.
     """
     finest = _least_variation(form, RESOLUTION * sizes)
-    coarsest = RESOLUTION * _least_variation(form, sizes)
+    coarsest = RESOLUTION * variation
     return min(max(_least_variation(form, np.minimum(sizes, 1)), finest), coarsest)
 
 

@@ -38,9 +38,8 @@ def variable_sizes(form: ConicForm, x: Array, mismatch: float = SIZE_MISMATCH) -
     row with a constant becomes an anchor. A variable that is never reached has the size zero.
     A size that a huge constant has set is lowered if it is ``mismatch`` times too large for a row.
     """
-    M = sparse.vstack([form.absolute_A, form.absolute_P], format="csr")
-    constants = np.abs(np.concatenate([form.b, form.q]))
-    rows = _Rows(M, constants, np.diff(M.indptr) + (constants > 0))
+    rows = _Rows.of(form)
+    M, constants = rows.M, rows.constants
     # A constant is compared with the mean term that its row would have if all of x were as large as
     # its largest entry. In a plain limit such as x_j >= 2^-30, any constant is taken as meant.
     is_plain_limit = rows.counts <= 2
@@ -53,13 +52,19 @@ def variable_sizes(form: ConicForm, x: Array, mismatch: float = SIZE_MISMATCH) -
     return sizes
 
 
+@np.errstate(all="ignore")
 def strict_sizes(form: ConicForm, x: Array) -> Array:
-    """``variable_sizes`` for a given point, lowered by up to ``GIVEN_MISMATCH`` times more.
+    """The sizes for a given point, from the sizes ``h`` of ``variable_sizes``:
 
-    Without that limit, rows that form a cycle would lower each other's sizes down to noise.
+        min(max(h lowered again, h / GIVEN_MISMATCH), max(|x|, 1)).
+
+    The lower limit keeps rows that form a cycle from lowering each other's sizes down to noise.
+    The upper one serves a row with no constant: a budget of 1e10 must not excuse a miss of 500 in
+    ``x_0 >= x_1``. With it no size is larger than in the usual absolute and relative test.
     """
-    least = variable_sizes(form, x) / GIVEN_MISMATCH
-    return np.maximum(variable_sizes(form, x, GIVEN_MISMATCH), least)
+    sizes = variable_sizes(form, x)
+    lowered = _lowered(form, _Rows.of(form), x, sizes, GIVEN_MISMATCH)
+    return np.minimum(np.maximum(lowered, sizes / GIVEN_MISMATCH), np.maximum(np.abs(x), 1))
 
 
 class _Rows(NamedTuple):
@@ -68,6 +73,12 @@ class _Rows(NamedTuple):
     M: Matrix
     constants: Array
     counts: Array
+
+    @classmethod
+    def of(cls, form: ConicForm) -> "_Rows":
+        M = sparse.vstack([form.absolute_A, form.absolute_P], format="csr")
+        constants = np.abs(np.concatenate([form.b, form.q]))
+        return cls(M, constants, np.diff(M.indptr) + (constants > 0))
 
     def mean_terms(self, magnitudes: Array) -> Array:
         return (self.constants + self.M @ magnitudes) / self.counts

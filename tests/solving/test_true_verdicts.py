@@ -428,10 +428,40 @@ def test_a_solver_s_huge_answer_excuses_no_violation_of_a_given_point(kind, budg
 
 
 @pytest.mark.parametrize("budget", [1e2, 1e3, 1e5, 3e6, 1e7])
-def test_no_budget_lets_a_given_point_miss_a_hundredth_of_a_demand(budget):
+@pytest.mark.parametrize("demand", [1, 1e-6])
+def test_no_budget_lets_a_given_point_miss_a_hundredth_of_a_demand(budget, demand):
     x = cp.Variable(3, nonneg=True, name="x")
-    program = ProblemProgram(minimum(x[2], cp.sum(x) <= budget, x[0] >= 1, x[1] >= x[0]))
-    assert program.certify(x=[1, 0.99, 0]).status() == "inaccurate"
+    limits = [cp.sum(x) <= budget * demand, x[0] >= demand, x[1] >= x[0]]
+    program = ProblemProgram(minimum(x[2], *limits))
+    assert program.certify(x=[demand, 0.99 * demand, 0]).status() == "inaccurate"
+
+
+#: Limits with no constant, and in any unit, a point that meets them and one that does not.
+CONES = {
+    "inequality": (lambda x: x[0] >= x[1], [1, 1, 0], [0, 1, 0]),
+    "equation": (lambda x: x[0] == x[1] + x[2], [2, 1, 1], [1, 1, 1]),
+    "norm": (lambda x: cp.norm(x[1:]) <= x[0], [5, 3, 4], [4, 3, 4]),
+    "second-order": (lambda x: cp.SOC(x[0], x[1:]), [5, 3, 4], [4, 3, 4]),
+    "power": (lambda x: cp.PowCone3D(*x, 0.5), [1, 4, 2], [1, 4, 3]),
+    "exponential": (lambda x: cp.ExpCone(*x), [1, 1, 3], [1, 1, 1]),
+    "semidefinite": (lambda x: cp.bmat([[x[0], x[2]], [x[2], x[1]]]) >> 0, [1, 4, 2], [1, 4, 3]),
+}
+
+
+@pytest.mark.parametrize("kind", CONES)
+@pytest.mark.parametrize(("unit", "spare"), [(500, 0), (1e-3, 0), (1, 1e11)])
+def test_a_budget_that_is_the_only_constant_excuses_no_violation(kind, unit, spare):
+    limit, meets, misses = CONES[kind]
+    x, rest = cp.Variable(3, nonneg=True, name="x"), cp.Variable(2, nonneg=True, name="rest")
+    program = ProblemProgram(minimum(rest[0], cp.sum(x) + cp.sum(rest) <= 1e12, limit(x)))
+    assert program.certify(x=unit * np.array(meets), rest=[0, spare]).status() == "optimal"
+    assert program.certify(x=unit * np.array(misses), rest=[0, spare]).violation > 1e-4
+
+
+def test_a_given_point_may_hold_a_solver_s_noise_where_the_optimum_is_zero():
+    x = cp.Variable(3, nonneg=True, name="x")
+    program = ProblemProgram(minimum(x[2], cp.sum(x) <= 1e10, x[0] >= x[1]))
+    assert program.certify(x=[0, 1e-9, 0]).status() == "optimal"
 
 
 def test_a_given_point_s_own_huge_entries_excuse_no_violation():
