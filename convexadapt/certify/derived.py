@@ -237,13 +237,22 @@ class DerivedCertifier(Certifier):
             ]
             return
         form = self.reduction.form
-        sizes = strict_sizes(form, x) if is_given else variable_sizes(form, x)
+        sizes = strict_sizes(form, x, self._caps(values)) if is_given else variable_sizes(form, x)
         # In a curved cone, a size that is only a guess could hide a large violation.
         is_curved = form.absolute_A[form.cones.linear :].sum(axis=0) > 0
         sizes = np.where(is_curved & (sizes == 0), np.abs(x), all_sizes(form, x, sizes))
         for steps in (STEP * sizes * rng.normal(size=(STEP_COUNT, len(x))), narrower()):
             if len(steps):
                 yield [values_by_id(self.variables, self.reduction.step(step)) for step in steps]
+
+    def _caps(self, values: Values) -> Array:
+        """``max(1, largest entry)`` of each variable, for each of its entries in the conic form."""
+        filled = {}
+        for name, variable in self.variables.items():
+            cap = np.abs(values[variable.id]).max(initial=1)
+            filled[name] = np.full(variable.shape, cap * (1 + 1j))
+        caps = self.reduction.placed(filled)
+        return np.where(caps > 0, caps, np.inf)  # CVXPY's own variables have none
 
     @staticmethod
     def _moved(values: Values, steps: Sequence[Values]) -> list[Values]:

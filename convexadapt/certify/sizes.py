@@ -53,18 +53,18 @@ def variable_sizes(form: ConicForm, x: Array, mismatch: float = SIZE_MISMATCH) -
 
 
 @np.errstate(all="ignore")
-def strict_sizes(form: ConicForm, x: Array) -> Array:
-    """The sizes for a given point, from the sizes ``h`` of ``variable_sizes``:
+def strict_sizes(form: ConicForm, x: Array, caps: Array) -> Array:
+    """The sizes for a given point: those of ``variable_sizes``, capped and then lowered twice more.
 
-        min(max(h lowered again, h / GIVEN_MISMATCH), max(|x|, 1)).
-
-    The lower limit keeps rows that form a cycle from lowering each other's sizes down to noise.
-    The upper one serves a row with no constant: a budget of 1e10 must not excuse a miss of 500 in
-    ``x_0 >= x_1``. With it no size is larger than in the usual absolute and relative test.
+    The ``caps`` keep a budget of 1e10, which the point leaves unused, from excusing a miss of 500
+    in ``x_0 >= x_1``. Lowering passes them on, as from ``x`` to ``z`` in ``x <= 1e9 z``. The last
+    lowering stops at ``h / GIVEN_MISMATCH``, or rows that form a cycle would go down to noise.
     """
-    sizes = variable_sizes(form, x)
-    lowered = _lowered(form, _Rows.of(form), x, sizes, GIVEN_MISMATCH)
-    return np.minimum(np.maximum(lowered, sizes / GIVEN_MISMATCH), np.maximum(np.abs(x), 1))
+    rows = _Rows.of(form)
+    capped = np.minimum(variable_sizes(form, x), caps)
+    sizes = _lowered(form, rows, x, capped, SIZE_MISMATCH)
+    lowered = _lowered(form, rows, x, sizes, GIVEN_MISMATCH)
+    return np.maximum(lowered, sizes / GIVEN_MISMATCH)
 
 
 class _Rows(NamedTuple):
