@@ -250,7 +250,7 @@ class DerivedCertifier(Certifier):
         filled = {}
         for name, variable in self.variables.items():
             cap = np.abs(values[variable.id]).max(initial=1)
-            filled[name] = np.full(variable.shape, cap * (1 + 1j))
+            filled[name] = np.full(variable.shape, complex(cap, cap))  # both parts, if it has two
         caps = self.reduction.placed(filled)
         return np.where(caps > 0, caps, np.inf)  # CVXPY's own variables have none
 

@@ -72,8 +72,10 @@ def gap_scale(form: ConicForm, x: Array, rounding: float) -> GapScale:
     quadratic = np.abs(x) @ (form.absolute_P @ np.abs(x)) / 2
     sizes = all_sizes(form, x, variable_sizes(form, x))
     least_variation = _least_variation(form, sizes)
+    # A huge size may be an offset that an exact fit hides, so a step of one always counts.
+    resolution = min(RESOLUTION * least_variation, _least_variation(form, np.minimum(sizes, 1)))
     floor = max(
-        _resolution(form, sizes, least_variation),
+        resolution,
         LINEAR_CANCELLATION * linear,
         QUADRATIC_CANCELLATION * quadratic,
         min(ROUNDING_HEADROOM * rounding, least_variation),
@@ -128,18 +130,6 @@ def _spread(form: ConicForm, x: Array, box: Box) -> float:
     if not np.isfinite(widths).all():
         return np.inf
     return float(np.abs(form.P @ x + form.q) @ widths + widths @ (form.absolute_P @ widths) / 2)
-
-
-def _resolution(form: ConicForm, sizes: Array, variation: float) -> float:
-    """``clip(V(min(h, 1)), V(r h), r V(h))``, for the variation ``V`` and ``r = RESOLUTION``.
-
-    The limits are equal for a linear objective. For a square, ``r V(h)`` leaves its residual only
-    half the digits, too few if ``h`` is an offset that an exact fit hides. So a step of one still
-    counts, however small the objective's factor is.
-    """
-    finest = _least_variation(form, RESOLUTION * sizes)
-    coarsest = RESOLUTION * variation
-    return min(max(_least_variation(form, np.minimum(sizes, 1)), finest), coarsest)
 
 
 def _least_variation(form: ConicForm, sizes: Array) -> float:

@@ -458,6 +458,22 @@ def test_a_budget_that_is_the_only_constant_excuses_no_violation(kind, unit, spa
     assert program.certify(x=unit * np.array(misses), rest=[0, spare]).violation > 1e-4
 
 
+@pytest.mark.parametrize("big", [1e6, 1e9, 1e12])
+@pytest.mark.parametrize("flow", [cp.sum, cp.norm])
+def test_no_flow_of_a_given_point_passes_a_closed_switch(big, flow):
+    x, z = cp.Variable(2, nonneg=True, name="x"), cp.Variable(nonneg=True, name="z")
+    program = ProblemProgram(minimum(z, flow(x) <= big * z, z <= 1))
+    assert program.certify(x=[0, 0], z=0).status() == "optimal"
+    assert program.certify(x=[0.1, 0], z=0).status() == "inaccurate"
+
+
+@pytest.mark.parametrize("unit", [1, 1e4, 1e8])
+def test_a_given_point_may_hold_noise_beside_its_own_large_entries(unit):
+    x = cp.Variable(2, name="x")
+    program = ProblemProgram(minimum(cp.norm(x - unit * np.array([1, -1])), x >= 0))
+    assert program.certify(x=unit * np.array([1, -1e-9])).status() == "optimal"
+
+
 def test_a_given_point_may_hold_a_solver_s_noise_where_the_optimum_is_zero():
     x = cp.Variable(3, nonneg=True, name="x")
     program = ProblemProgram(minimum(x[2], cp.sum(x) <= 1e10, x[0] >= x[1]))
@@ -488,3 +504,15 @@ def test_a_small_factor_takes_no_digits_from_an_exact_fit_beside_an_offset(facto
     solution = ca.solve(minimum(cost, cp.sum(z) == 1, c @ z <= c @ planted))
     assert solution.status == "optimal"
     assert solution.objective / factor < 1e-4
+
+
+@pytest.mark.parametrize("offset", [1.7e9, 1.7e12])
+@pytest.mark.parametrize("power", [0, 1, 2])
+def test_an_exact_fit_is_found_when_the_objective_is_divided_by_its_offset(offset, power):
+    A, planted = np.random.default_rng(0).normal(size=(20, 3)), np.array([1, 2, 3])
+    y = A @ planted + offset
+    w, b = cp.Variable(3, name="w"), cp.Variable(name="b")
+    program = ProblemProgram(minimum(cp.sum_squares(A @ w + b - y) / offset**power))
+    solution = ca.solve(program)
+    assert (solution.status, solution["w"]) == ("optimal", pytest.approx(planted, abs=1e-2))
+    assert program.certify(w=np.zeros(3), b=y.mean()).status() == "inaccurate"
