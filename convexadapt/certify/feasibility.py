@@ -187,26 +187,34 @@ def _relation_range(constraint: Any, values: Values, error: Any, neighbours: Nei
 
     If ``c`` is zero and there is only one varying term or sum, the own size would be the excess
     itself, and every violation would be one. Such a row keeps the range by steps.
+
+    With several ``v_k``, a last cap is ``c + sum_k |v_k| + min_k range(v_k)``. So in
+    ``x <= 1e9 (1 - z)`` at ``z = 1``, a miss is judged by the size of ``x``, and not by 1e9.
     """
     difference = constraint.expr
     by_steps = _range(difference, values, error, neighbours)
     summands = summands_of(difference)
     constant: Any = sum(np.abs(value_of(term, values)) for term in summands if term.is_constant())
     varying = [term for term in summands if not term.is_constant()]
+    magnitude = constant + sum(np.abs(value_of(term, values)) for term in varying)
+    several = varying if len(varying) > 1 else []
+    term_ranges = [_range(term, values, np.zeros(()), neighbours) for term in several]
     if difference.is_affine():  # offsets in the variables cancel before the terms are counted
-        # A rounded zero is no size. A tiny constant is easily one, but a gap of 1 between
-        # timestamps in milliseconds is meant, though it is below 1e-10 of their range.
+        # A constant that is only rounding error gives no size. The limit is lower for a constant
+        # that is not tiny: a gap of 1 between timestamps in milliseconds is meant.
         noise = np.where(constant < LARGEST_RESIDUE, ROUNDED_ZERO, ROUNDED_CONSTANT)
         has_own_size = constant > noise * by_steps
         own_size = np.abs(value_of(difference, values)) + 2 * constant
     else:  # in f(x) <= 0, the one term is the excess itself
         has_own_size = (constant > 0) | (len(varying) > 1)
-        own_size = constant + sum(np.abs(value_of(term, values)) for term in varying)
+        own_size = magnitude
         # In norm(x) <= t, both terms may be noise, and then the size of t counts.
-        for term in varying:
+        for term, term_range in zip(several, term_ranges, strict=True):
             if term.is_affine():
-                own_size = own_size + _range(term, values, np.zeros(()), neighbours)
+                own_size = own_size + term_range
     capped = np.where(has_own_size, np.minimum(by_steps, own_size), by_steps)
+    for term_range in term_ranges:  # a term need not enter every row
+        capped = np.where(term_range > 0, np.minimum(capped, magnitude + term_range), capped)
     return np.broadcast_to(capped, constraint.shape).ravel()
 
 

@@ -58,7 +58,7 @@ def strict_sizes(form: ConicForm, x: Array, caps: Array) -> Array:
 
     The ``caps`` keep a budget of 1e10, which the point leaves unused, from excusing a miss of 500
     in ``x_0 >= x_1``. Lowering passes them on, as from ``x`` to ``z`` in ``x <= 1e9 z``. The last
-    lowering stops at ``h / GIVEN_MISMATCH``, or rows that form a cycle would go down to noise.
+    lowering divides by at most ``GIVEN_MISMATCH``, or a cycle of rows would go down to noise.
     """
     rows = _Rows.of(form)
     capped = np.minimum(variable_sizes(form, x), caps)

@@ -467,6 +467,15 @@ def test_no_flow_of_a_given_point_passes_a_closed_switch(big, flow):
     assert program.certify(x=[0.1, 0], z=0).status() == "inaccurate"
 
 
+@pytest.mark.parametrize("big", [1e6, 1e9, 1e12])
+@pytest.mark.parametrize("flow", [cp.sum, cp.norm])
+def test_no_flow_passes_a_switch_that_closes_at_one(big, flow):
+    x, z = cp.Variable(2, nonneg=True, name="x"), cp.Variable(nonneg=True, name="z")
+    program = ProblemProgram(minimum(1 - z, flow(x) <= big * (1 - z), z <= 1))
+    assert program.certify(x=[0, 0], z=1).status() == "optimal"
+    assert program.certify(x=[4, 0], z=1).violation > 0.1
+
+
 @pytest.mark.parametrize("unit", [1, 1e4, 1e8])
 def test_a_given_point_may_hold_noise_beside_its_own_large_entries(unit):
     x = cp.Variable(2, name="x")
