@@ -15,8 +15,9 @@ from convexadapt.certify.bound import Multipliers, dual_bound
 from convexadapt.certify.certificate import Certificate
 from convexadapt.certify.certifier import Certifier
 from convexadapt.certify.feasibility import excess, is_linear, violation
+from convexadapt.certify.fitted_sizes import all_sizes
 from convexadapt.certify.rays import is_improving_ray
-from convexadapt.certify.sizes import all_sizes, strict_sizes, variable_sizes
+from convexadapt.certify.sizes import sizes_from_origins, strict_sizes, variable_sizes
 from convexadapt.certify.tolerances import (
     CURVED_DOUBT,
     EVALUATION_ROUNDING,
@@ -167,8 +168,8 @@ class DerivedCertifier(Certifier):
 
         @cache
         def neighbours() -> list[list[Values]]:
-            step_sets = self._steps(values, x, narrower, is_given)
-            return [self._moved(values, steps) for steps in step_sets]
+            sizes = None if x is None else self._sizes(x, point if is_given else None)
+            return [self._moved(values, steps) for steps in self._steps(values, sizes, narrower)]
 
         worst = self._off_pattern(point, values)
         doubt = CURVED_DOUBT * worst
@@ -222,34 +223,37 @@ class DerivedCertifier(Certifier):
         return far.violation <= FAR_VIOLATION and far.value <= value - fall / 2
 
     def _steps(
-        self,
-        values: Values,
-        x: Array | None,
-        narrower: Callable[[], Sequence[Array]],
-        is_given: bool,
+        self, values: Values, sizes: Array | None, narrower: Callable[[], Sequence[Array]]
     ) -> Iterator[list[Values]]:
         """Sets of random steps, in each of which a variable moves by ``STEP`` of its size."""
         rng = np.random.default_rng(0)
-        if x is None:
+        if sizes is None:
             yield [
                 {key: STEP * np.abs(v) * rng.normal(size=v.shape) for key, v in values.items()}
                 for _ in range(STEP_COUNT)
             ]
             return
-        form = self.reduction.form
-        sizes = strict_sizes(form, x, self._caps(values)) if is_given else variable_sizes(form, x)
-        # In a curved cone, a size that is only a guess could hide a large violation.
-        is_curved = form.absolute_A[form.cones.linear :].sum(axis=0) > 0
-        sizes = np.where(is_curved & (sizes == 0), np.abs(x), all_sizes(form, x, sizes))
-        for steps in (STEP * sizes * rng.normal(size=(STEP_COUNT, len(x))), narrower()):
+        for steps in (STEP * sizes * rng.normal(size=(STEP_COUNT, len(sizes))), narrower()):
             if len(steps):
                 yield [values_by_id(self.variables, self.reduction.step(step)) for step in steps]
 
-    def _caps(self, values: Values) -> Array:
+    def _sizes(self, x: Array, given: Point | None) -> Array:
+        """The sizes of the conic form's variables near ``x``. A ``given`` point's are stricter."""
+        form = self.reduction.form
+        if given is None:
+            reached, point = variable_sizes(form, x), x
+        else:
+            reached, point = strict_sizes(form, x, self._caps(given)), self.reduction.placed(given)
+        sizes = sizes_from_origins(form, point, all_sizes(form, x, reached))
+        # In a curved cone, a size that is only a guess could hide a large violation.
+        is_curved = form.absolute_A[form.cones.linear :].sum(axis=0) > 0
+        return np.where(is_curved & (reached == 0), np.abs(x), sizes)
+
+    def _caps(self, point: Point) -> Array:
         """``max(1, largest entry)`` of each variable, for each of its entries in the conic form."""
         filled = {}
         for name, variable in self.variables.items():
-            cap = np.abs(values[variable.id]).max(initial=1)
+            cap = np.abs(point[name]).max(initial=1)
             filled[name] = np.full(variable.shape, complex(cap, cap))  # both parts, if it has two
         caps = self.reduction.placed(filled)
         return np.where(caps > 0, caps, np.inf)  # CVXPY's own variables have none

@@ -7,34 +7,25 @@ Each row of a constraint has an *excess*, which is zero where it holds. Its *vio
 where the range is what the row changes by when the variables move by their own sizes.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from cvxpy import constraints as kinds
 
-from convexadapt.certify.tolerances import (
-    EVALUATION_ROUNDING,
-    LARGEST_RESIDUE,
-    ROUNDED_CONSTANT,
-    ROUNDED_ZERO,
-    STEP,
-)
+from convexadapt.certify.ranges import Neighbours, least_range, range_of, relation_range
+from convexadapt.certify.tolerances import EVALUATION_ROUNDING
 from convexadapt.conic.expressions import (
     Values,
     arguments_of,
     as_value,
     is_affine_atom,
     operation,
-    summands_of,
     value_of,
 )
 from convexadapt.errors import InputError
 from convexadapt.types import Array
-
-#: Gives sets of points that are each a ``STEP`` away. It is called only for a violated constraint.
-Neighbours = Callable[[], Sequence[Sequence[Values]]]
 
 
 def is_linear(constraint: cp.Constraint) -> bool:
@@ -66,10 +57,10 @@ def violation(constraint: cp.Constraint, values: Values, neighbours: Neighbours)
     if not is_violated.any():
         return 0.0
     if _is_relation(constraint):
-        row_ranges = _relation_range(constraint, values, sum(errors), neighbours)
+        row_ranges = relation_range(constraint.expr, values, sum(errors), neighbours).ravel()
     else:
-        by_cone = _by_cone(constraint, _ranges(constraint, values, errors, neighbours))
-        row_ranges = np.linalg.norm(_capped(by_cone, _by_cone(constraint, sides), 1), axis=1)
+        ranges = _ranges(constraint, values, errors, neighbours)
+        row_ranges = _cone_ranges(constraint, sides, ranges)
     return float(np.max(unexplained / row_ranges, where=is_violated, initial=0))
 
 
@@ -124,12 +115,17 @@ def _shortfall(constraint: Any, sides: list[Array]) -> Array:
     raise InputError(f"A constraint of the kind {type(constraint).__name__} cannot be checked.")
 
 
-def _by_cone(constraint: Any, sides: Sequence[Array]) -> Array:
-    """The entries of each cone in a row. One argument may be a matrix, with an axis of cones."""
+def _by_cone(constraint: cp.Constraint, sides: Sequence[Array]) -> Array:
+    """The entries of each cone in a row."""
+    return np.hstack(_parts(constraint, sides))
+
+
+def _parts(constraint: Any, sides: Sequence[Array]) -> list[Array]:
+    """Each side with a row for each cone. One side may be a matrix, with an axis of cones."""
     if not hasattr(constraint, "axis"):
-        return np.column_stack([side.ravel() for side in sides])
+        return [side.reshape(-1, 1) for side in sides]
     count = min(side.size for side in sides)
-    return np.hstack([(side if constraint.axis else side.T).reshape(count, -1) for side in sides])
+    return [(side if constraint.axis else side.T).reshape(count, -1) for side in sides]
 
 
 def _spread(constraint: cp.Constraint, changes: Sequence[Array]) -> Array:
@@ -151,7 +147,8 @@ def _semidefinite_violation(S: Array, error: Array, ranges: Array) -> float:
 
     Without that, the large rows of the matrix would hide a violation among the small ones.
     """
-    ranges = _capped(ranges, S, (-2, -1))
+    off_diagonal = ranges * (1 - np.eye(S.shape[-1]))
+    ranges = _capped(ranges, S, [off_diagonal], (-2, -1))
     sizes = np.abs(np.diagonal(S, 0, -2, -1)) + np.diagonal(ranges, 0, -2, -1)
     roots = np.sqrt(np.where(sizes > 0, sizes, ranges.max(axis=-1) + np.finfo(float).tiny))
     products = roots[..., :, None] * roots[..., None, :]
@@ -160,79 +157,31 @@ def _semidefinite_violation(S: Array, error: Array, ranges: Array) -> float:
     return float(np.max(-_least_eigenvalues(S / products + explained), initial=0))
 
 
-def _capped(ranges: Array, entries: Array, axis: int | tuple[int, int]) -> Array:
-    """A cone with a constant entry has a size of its own, however far its variables are from 0."""
+def _cone_ranges(constraint: cp.Constraint, sides: list[Array], ranges: list[Array]) -> Array:
+    """The range of each cone, which is the norm of its entries' ranges."""
+    parts = _parts(constraint, ranges)
+    return np.linalg.norm(_capped(np.hstack(parts), _by_cone(constraint, sides), parts, 1), axis=1)
+
+
+def _capped(
+    ranges: Array, entries: Array, parts: Sequence[Array], axis: int | tuple[int, int]
+) -> Array:
+    """A cone's ranges, held to ``max |entries| + min_k max parts_k``, as those of a sum are.
+
+    ``parts`` are ranges within the cone, such as those of ``t`` and of ``x`` in ``|x| <= t``. A
+    cone with a constant entry has a size of its own, to which they add nothing.
+    """
     has_constant = ((ranges == 0) & (entries != 0)).any(axis=axis, keepdims=True)
     own_size = np.abs(entries).max(axis=axis, keepdims=True)
-    return np.where(has_constant, np.minimum(ranges, own_size), ranges)
+    least = least_range([part.max(axis=axis, keepdims=True) for part in parts])
+    return np.minimum(ranges, own_size + np.where(has_constant, 0, least))
 
 
 def _ranges(
     constraint: cp.Constraint, values: Values, errors: list[Array], neighbours: Neighbours
 ) -> list[Array]:
     pairs = zip(constraint.args, errors, strict=True)
-    return [_range(side, values, error, neighbours) for side, error in pairs]
-
-
-def _relation_range(constraint: Any, values: Values, error: Any, neighbours: Neighbours) -> Array:
-    """The range of each row of an equation or an inequality: ``min(range by steps, own size)``.
-
-    The range by steps is far too large where large variables cancel. In ``x - y <= 1`` with both
-    near 1e9, it would let 41 pass for 1. So it is capped by the size of the row's own terms. Write
-    the row as ``g = sum_k v_k + constants``, where ``v_k`` varies and ``c = sum |constants|``.
-
-    - If ``g`` is affine, the ``v_k`` count as their one sum, so that their offsets cancel. That sum
-      is at most ``|g| + c``, and the own size is ``|g| + 2c``. The example has 40 / 42.
-    - Otherwise it is ``c + sum_k |v_k|``, plus the range by steps of each affine ``v_k``.
-
-    If ``c`` is zero and there is only one varying term or sum, the own size would be the excess
-    itself, and every violation would be one. Such a row keeps the range by steps.
-
-    With several ``v_k``, a last cap is ``c + sum_k |v_k| + min_k range(v_k)``. So in
-    ``x <= 1e9 (1 - z)`` at ``z = 1``, a miss is judged by the size of ``x``, and not by 1e9.
-    """
-    difference = constraint.expr
-    by_steps = _range(difference, values, error, neighbours)
-    summands = summands_of(difference)
-    constant: Any = sum(np.abs(value_of(term, values)) for term in summands if term.is_constant())
-    varying = [term for term in summands if not term.is_constant()]
-    magnitude = constant + sum(np.abs(value_of(term, values)) for term in varying)
-    several = varying if len(varying) > 1 else []
-    term_ranges = [_range(term, values, np.zeros(()), neighbours) for term in several]
-    if difference.is_affine():  # offsets in the variables cancel before the terms are counted
-        # A constant that is only rounding error gives no size. The limit is lower for a constant
-        # that is not tiny: a gap of 1 between timestamps in milliseconds is meant.
-        noise = np.where(constant < LARGEST_RESIDUE, ROUNDED_ZERO, ROUNDED_CONSTANT)
-        has_own_size = constant > noise * by_steps
-        own_size = np.abs(value_of(difference, values)) + 2 * constant
-    else:  # in f(x) <= 0, the one term is the excess itself
-        has_own_size = (constant > 0) | (len(varying) > 1)
-        own_size = magnitude
-        # In norm(x) <= t, both terms may be noise, and then the size of t counts.
-        for term, term_range in zip(several, term_ranges, strict=True):
-            if term.is_affine():
-                own_size = own_size + term_range
-    capped = np.where(has_own_size, np.minimum(by_steps, own_size), by_steps)
-    for term_range in term_ranges:  # a term need not enter every row
-        capped = np.where(term_range > 0, np.minimum(capped, magnitude + term_range), capped)
-    return np.broadcast_to(capped, constraint.shape).ravel()
-
-
-def _range(node: cp.Expression, values: Values, error: Array, neighbours: Neighbours) -> Array:
-    """The root mean square of the changes over a set of neighbours, per unit of step.
-
-    A further set can only narrow it. Steps that keep ``sum(w) == 1``, for one, show that the row
-    ``timestamps @ w`` ranges over far less than its terms. A row that they leave constant, as they
-    do that sum itself, learns nothing from them.
-    """
-    centre = value_of(node, values)
-    least = np.full(centre.shape, np.inf)
-    for number, points in enumerate(neighbours()):
-        changes = np.abs([value_of(node, point) - centre for point in points])
-        change = np.sqrt(np.mean(np.nan_to_num(changes, posinf=0) ** 2, axis=0))
-        is_informative = (change > error) | (number == 0)
-        least = np.where(is_informative, np.minimum(least, change / STEP), least)
-    return least
+    return [range_of(side, values, error, neighbours) for side, error in pairs]
 
 
 def _rounding_error(node: cp.Expression, values: Values) -> Array:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from convexadapt.certify.box import Box
-from convexadapt.certify.sizes import all_sizes, variable_sizes
+from convexadapt.certify.fitted_sizes import all_sizes
+from convexadapt.certify.sizes import variable_sizes
 from convexadapt.certify.tolerances import (
     CONSTANT_ALLOWANCE,
     EPSILON,

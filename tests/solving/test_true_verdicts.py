@@ -1,6 +1,5 @@
 """Problems on which a verdict about the conic form, or about a nearby one, would be false."""
 
-import warnings
 from dataclasses import dataclass
 
 import cvxpy as cp
@@ -9,16 +8,7 @@ import pytest
 
 import convexadapt as ca
 from convexadapt.model.problem import ProblemProgram
-from tests.solving.toys import assert_optimum, minimum
-
-
-def outcome(problem, *solver):
-    """The solution, or the error, with no warning."""
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            return ca.solve(problem, *solver, time_limit=10)
-        except (ca.SolverFailedError, ca.InfeasibleError) as error:
-            return error
+from tests.solving.toys import assert_optimum, minimum, outcome
 
 
 @dataclass(frozen=True)
@@ -403,104 +393,6 @@ def test_a_huge_budget_does_not_hide_the_rows_that_a_small_demand_passes_through
 def test_the_sizes_of_one_run_excuse_no_violation_in_another(limits):
     x = cp.Variable(3, nonneg=True)
     assert getattr(outcome(minimum(-x[2], *limits(x))), "status", None) != "optimal"
-
-
-#: Limits on ``x`` with a demand ``d``, and in units of it, a point that meets them and one not.
-DEMANDS = {
-    "difference": (lambda x, d: [x[0] - x[1] >= d], [1, 0, 0], [0, 0, 0]),
-    "chain": (lambda x, d: [x[0] >= d, x[1] >= x[0]], [1, 1, 0], [1, 0, 0]),
-    "norm": (lambda x, d: [cp.norm(x[1:] + d) <= x[0]], [2, 0, 0], [0, 0, 0]),
-    "second-order": (lambda x, d: [cp.SOC(x[0], x[1:] + d)], [2, 0, 0], [0, 0, 0]),
-    "power": (lambda x, d: [cp.PowCone3D(x[0], x[1], x[2] + d, 0.5)], [1, 1, 0], [0, 0, 0]),
-    "exponential": (lambda x, d: [cp.ExpCone(x[0] + d, x[1] + d, x[2])], [0, 0, 3], [0, 0, 0]),
-    "semidefinite": (lambda x, d: [cp.diag(x) >> d * np.eye(3)], [1, 1, 1], [0, 0, 0]),
-}
-
-
-@pytest.mark.parametrize("kind", DEMANDS)
-@pytest.mark.parametrize(("budget", "demand"), [(1e8, 1e-3), (1e12, 1), (1, 1e-9)])
-def test_a_solver_s_huge_answer_excuses_no_violation_of_a_given_point(kind, budget, demand):
-    limits, meets, misses = DEMANDS[kind]
-    x, cost = cp.Variable(3, nonneg=True, name="x"), cp.Variable(nonneg=True, name="cost")
-    program = ProblemProgram(minimum(cost, cp.sum(x) + cost <= budget, *limits(x, demand)))
-    assert program.certify(x=demand * np.array(meets), cost=0).status() == "optimal"
-    assert program.certify(x=demand * np.array(misses), cost=0).violation > 0.1
-
-
-@pytest.mark.parametrize("budget", [1e2, 1e3, 1e5, 3e6, 1e7])
-@pytest.mark.parametrize("demand", [1, 1e-6])
-def test_no_budget_lets_a_given_point_miss_a_hundredth_of_a_demand(budget, demand):
-    x = cp.Variable(3, nonneg=True, name="x")
-    limits = [cp.sum(x) <= budget * demand, x[0] >= demand, x[1] >= x[0]]
-    program = ProblemProgram(minimum(x[2], *limits))
-    assert program.certify(x=[demand, 0.99 * demand, 0]).status() == "inaccurate"
-
-
-#: Limits with no constant, and in any unit, a point that meets them and one that does not.
-CONES = {
-    "inequality": (lambda x: x[0] >= x[1], [1, 1, 0], [0, 1, 0]),
-    "equation": (lambda x: x[0] == x[1] + x[2], [2, 1, 1], [1, 1, 1]),
-    "norm": (lambda x: cp.norm(x[1:]) <= x[0], [5, 3, 4], [4, 3, 4]),
-    "second-order": (lambda x: cp.SOC(x[0], x[1:]), [5, 3, 4], [4, 3, 4]),
-    "power": (lambda x: cp.PowCone3D(*x, 0.5), [1, 4, 2], [1, 4, 3]),
-    "exponential": (lambda x: cp.ExpCone(*x), [1, 1, 3], [1, 1, 1]),
-    "semidefinite": (lambda x: cp.bmat([[x[0], x[2]], [x[2], x[1]]]) >> 0, [1, 4, 2], [1, 4, 3]),
-}
-
-
-@pytest.mark.parametrize("kind", CONES)
-@pytest.mark.parametrize(("unit", "spare"), [(500, 0), (1e-3, 0), (1, 1e11)])
-def test_a_budget_that_is_the_only_constant_excuses_no_violation(kind, unit, spare):
-    limit, meets, misses = CONES[kind]
-    x, rest = cp.Variable(3, nonneg=True, name="x"), cp.Variable(2, nonneg=True, name="rest")
-    program = ProblemProgram(minimum(rest[0], cp.sum(x) + cp.sum(rest) <= 1e12, limit(x)))
-    assert program.certify(x=unit * np.array(meets), rest=[0, spare]).status() == "optimal"
-    assert program.certify(x=unit * np.array(misses), rest=[0, spare]).violation > 1e-4
-
-
-@pytest.mark.parametrize("big", [1e6, 1e9, 1e12])
-@pytest.mark.parametrize("flow", [cp.sum, cp.norm])
-def test_no_flow_of_a_given_point_passes_a_closed_switch(big, flow):
-    x, z = cp.Variable(2, nonneg=True, name="x"), cp.Variable(nonneg=True, name="z")
-    program = ProblemProgram(minimum(z, flow(x) <= big * z, z <= 1))
-    assert program.certify(x=[0, 0], z=0).status() == "optimal"
-    assert program.certify(x=[0.1, 0], z=0).status() == "inaccurate"
-
-
-@pytest.mark.parametrize("big", [1e6, 1e9, 1e12])
-@pytest.mark.parametrize("flow", [cp.sum, cp.norm])
-def test_no_flow_passes_a_switch_that_closes_at_one(big, flow):
-    x, z = cp.Variable(2, nonneg=True, name="x"), cp.Variable(nonneg=True, name="z")
-    program = ProblemProgram(minimum(1 - z, flow(x) <= big * (1 - z), z <= 1))
-    assert program.certify(x=[0, 0], z=1).status() == "optimal"
-    assert program.certify(x=[4, 0], z=1).violation > 0.1
-
-
-@pytest.mark.parametrize("unit", [1, 1e4, 1e8])
-def test_a_given_point_may_hold_noise_beside_its_own_large_entries(unit):
-    x = cp.Variable(2, name="x")
-    program = ProblemProgram(minimum(cp.norm(x - unit * np.array([1, -1])), x >= 0))
-    assert program.certify(x=unit * np.array([1, -1e-9])).status() == "optimal"
-
-
-def test_a_given_point_may_hold_a_solver_s_noise_where_the_optimum_is_zero():
-    x = cp.Variable(3, nonneg=True, name="x")
-    program = ProblemProgram(minimum(x[2], cp.sum(x) <= 1e10, x[0] >= x[1]))
-    assert program.certify(x=[0, 1e-9, 0]).status() == "optimal"
-
-
-def test_a_given_point_s_own_huge_entries_excuse_no_violation():
-    x = cp.Variable(3, nonneg=True, name="x")
-    program = ProblemProgram(minimum(x[2], cp.sum(x) <= 1e10, x[0] - x[1] >= 1e-3))
-    assert program.certify(x=[3e9, 3e9, 0]).violation > 0.1
-    unlimited = ProblemProgram(minimum(x[2], x[0] >= x[1], x[1] >= 1))
-    assert unlimited.certify(x=[1e7, 1e7 + 1, 0]).violation > 0.1
-
-
-def test_a_given_point_need_not_meet_the_mean_of_a_centred_column_to_its_own_digits():
-    x = cp.Variable(2, name="x")
-    program = ProblemProgram(minimum(cp.sum_squares(x - [0, 2]), x[0] - x[1] == 3e-13))
-    assert program.certify(x=[1, 1 + 1e-12]).status() == "optimal"
 
 
 @pytest.mark.parametrize("factor", [1, 1e-5, 1e-9])

@@ -60,7 +60,7 @@ def test_a_variable_that_misses_its_cone_does_not_widen_the_scale(p, approx, uni
 
 @pytest.mark.filterwarnings("ignore::convexadapt.AccuracyWarning")
 def test_a_fit_of_the_sizes_that_is_cut_short_does_not_widen_the_scale(monkeypatch):
-    monkeypatch.setattr("convexadapt.certify.sizes.SIZE_FIT_STEPS", 1)
+    monkeypatch.setattr("convexadapt.certify.fitted_sizes.SIZE_FIT_STEPS", 1)
     solution = ca.solve(on_a_budget(lambda x: cp.sum(cp.power(x, 3.3)), 1e-4))
     assert solution.certificate.scale <= 1.01 * solution.objective
 

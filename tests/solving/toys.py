@@ -2,6 +2,7 @@
 
 import os
 import time
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -123,3 +124,12 @@ class Lasso(ca.Program):
         return cp.Problem(
             cp.Minimize(cp.sum_squares(self.X @ w - self.y) + self.strength * cp.norm1(w))
         )
+
+
+def outcome(problem, *solver):
+    """The solution, or the error, with no warning."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return ca.solve(problem, *solver, time_limit=10)
+        except (ca.SolverFailedError, ca.InfeasibleError) as error:
+            return error

@@ -1,0 +1,111 @@
+"""The range of an expression: what it changes by when the variables move by their own sizes."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from convexadapt.certify.tolerances import LARGEST_RESIDUE, ROUNDED_CONSTANT, ROUNDED_ZERO, STEP
+from convexadapt.conic.expressions import (
+    Values,
+    arguments_of,
+    as_value,
+    operation,
+    summands_of,
+    value_of,
+)
+from convexadapt.types import Array
+
+#: Gives sets of points that are each a ``STEP`` away. It is called only for a violated constraint.
+Neighbours = Callable[[], Sequence[Sequence[Values]]]
+
+
+def range_of(node: cp.Expression, values: Values, error: Array, neighbours: Neighbours) -> Array:
+    """The root mean square of the changes over a set of neighbours, per unit of step.
+
+    A further set can only narrow it. Steps that keep ``sum(w) == 1``, for one, show that the row
+    ``timestamps @ w`` ranges over far less than its terms. A row that they leave constant, as they
+    do that sum itself, learns nothing from them.
+    """
+    least = np.full(node.shape, np.inf)
+    for number, points in enumerate(neighbours()):
+        found = _range_over(_values_at(node, [values, *points]))
+        is_informative = (STEP * found > error) | (number == 0)
+        least = np.where(is_informative, np.minimum(least, found), least)
+    return least
+
+
+def relation_range(
+    difference: cp.Expression, values: Values, error: Any, neighbours: Neighbours
+) -> Array:
+    """The range of each row of an equation or an inequality: ``min(range by steps, own size)``.
+
+    The range by steps is far too large where large variables cancel. In ``x - y <= 1`` with both
+    near 1e9, it would let 41 pass for 1. So it is capped by the size of the row's own terms. Write
+    the row as ``g = sum_k v_k + constants``, where ``v_k`` varies and ``c = sum |constants|``.
+
+    - If ``g`` is affine, the ``v_k`` count as their one sum, so that their offsets cancel. That sum
+      is at most ``|g| + c``, and the own size is ``|g| + 2c``. The example has 40 / 42.
+    - Otherwise it is ``c + sum_k |v_k|``, plus the range by steps of each affine ``v_k``.
+
+    If ``c`` is zero and there is only one varying term or sum, the own size would be the excess
+    itself, and every violation would be one. Such a row keeps the range by steps.
+    """
+    by_steps = range_of(difference, values, error, neighbours)
+    summands = summands_of(difference)
+    constant: Any = sum(np.abs(value_of(term, values)) for term in summands if term.is_constant())
+    varying = [term for term in summands if not term.is_constant()]
+    if difference.is_affine():  # offsets in the variables cancel before the terms are counted
+        # A constant that is only rounding error gives no size. The limit is lower for a constant
+        # that is not tiny: a gap of 1 between timestamps in milliseconds is meant.
+        noise = np.where(constant < LARGEST_RESIDUE, ROUNDED_ZERO, ROUNDED_CONSTANT)
+        has_own_size = constant > noise * by_steps
+        own_size = np.abs(value_of(difference, values)) + 2 * constant
+    else:  # in f(x) <= 0, the one term is the excess itself
+        has_own_size = (constant > 0) | (len(varying) > 1)
+        own_size = constant + sum(np.abs(value_of(term, values)) for term in varying)
+        # In norm(x) <= t, both terms may be noise, and then the size of t counts.
+        for term in varying:
+            if term.is_affine():
+                own_size = own_size + range_of(term, values, np.zeros(()), neighbours)
+    return np.where(has_own_size, np.minimum(by_steps, own_size), by_steps)
+
+
+def least_range(ranges: Sequence[Array]) -> Array:
+    """Entry by entry, the least of these ranges that is not zero, or infinity."""
+    return reduce(np.minimum, [np.where(each > 0, each, np.inf) for each in ranges])
+
+
+def _values_at(node: Any, points: Sequence[Values]) -> list[Any]:
+    """The node's value at the first point, and at each other as far as its sums may vary.
+
+    The range of a sum of terms ``v_k`` is held to ``sum_k |v_k| + min_k range(v_k)``. So at
+    ``y == z``, a miss in ``x - 1e9 (y - z)`` is judged by the size of ``x``, and not by 1e9.
+    """
+    if isinstance(node, cp.Variable):
+        return [point[node.id] for point in points]
+    apply = operation(node)
+    arguments = [_values_at(argument, points) for argument in arguments_of(node)]
+    if node.is_constant():
+        return [apply([each[0] for each in arguments])] * len(points)
+    found = [apply([each[k] for each in arguments]) for k in range(len(points))]
+    if not isinstance(node, cp.AddExpression):
+        return found
+    pairs = zip(node.args, arguments, strict=True)
+    varying = [each for term, each in pairs if not term.is_constant()]
+    if len(varying) < 2:
+        return found
+    magnitude = sum(np.abs(as_value(each[0])) for each in arguments)
+    cap = magnitude + least_range([_range_over(each) for each in varying])
+    share = np.fmin(cap / _range_over(found), 1)
+    centre, *moved = map(as_value, found)
+    return [centre, *(centre + share * (value - centre) for value in moved)]
+
+
+def _range_over(found: Sequence[Any]) -> Array:
+    """``sqrt(mean_k |v_k - v_0|^2) / STEP``, in which a step out of the domain counts as zero."""
+    centre, *moved = map(as_value, found)
+    changes = np.nan_to_num(np.abs([value - centre for value in moved]), posinf=0)
+    return np.sqrt(np.mean(changes**2, axis=0)) / STEP

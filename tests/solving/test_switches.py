@@ -1,0 +1,80 @@
+"""A huge factor on a switch that is closed excuses no flow, however the limit is written."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import convexadapt as ca
+from convexadapt.model.problem import ProblemProgram
+from tests.solving.toys import minimum, outcome
+
+#: Ways to hold the flow ``x`` to zero wherever the capacity ``c`` is zero.
+LIMITS = {
+    "sum": lambda x, c: cp.sum(x) <= c,
+    "norm": lambda x, c: cp.norm(x) <= c,
+    "factor": lambda x, c: 2 * (x[0] - c) <= 0,
+    "divisor": lambda x, c: (cp.norm(x) - c) / 3 <= 0,
+    "atom": lambda x, c: cp.max(x - c) <= 0,
+    "stacked": lambda x, c: cp.hstack([x[0] - c, -x[1]]) <= 0,
+    "second-order": lambda x, c: cp.SOC(c, x),
+    "rotated": lambda x, c: cp.RSOC(c, c, x),
+    "power": lambda x, c: cp.PowCone3D(c, c, x[0], 0.5),
+    "exponential": lambda x, c: cp.ExpCone(x[0], x[0], c),
+    "semidefinite": lambda x, c: cp.bmat([[c, x[0]], [x[0], c]]) >> 0,
+    "ordered": lambda x, c: cp.diag(x) << c * np.eye(2),
+}
+
+#: A switch as a function of ``z``, and a point at which it is closed.
+SWITCHES = {
+    "at zero": (lambda z: z[0], [0, 1]),
+    "at one": (lambda z: 1 - z[0], [1, 0]),
+    "at a tie": (lambda z: z[0] - z[1], [0.5, 0.5]),
+}
+
+
+def variables():
+    return cp.Variable(2, nonneg=True, name="x"), cp.Variable(2, nonneg=True, name="z")
+
+
+def assert_no_flow(program, closed):
+    assert program.certify(x=[0, 0], z=closed).status() == "optimal"
+    assert program.certify(x=[0.1, 0], z=closed).violation > 0.01
+
+
+@pytest.mark.parametrize("big", [1e6, 1e9, 1e12])
+@pytest.mark.parametrize("switch", SWITCHES)
+@pytest.mark.parametrize("limit", LIMITS)
+def test_no_flow_of_a_given_point_passes_a_closed_switch(limit, switch, big):
+    (x, z), (opening, closed) = variables(), SWITCHES[switch]
+    capacity = LIMITS[limit](x, big * opening(z))
+    assert_no_flow(ProblemProgram(minimum(x[1], capacity, cp.sum(z) == 1)), closed)
+
+
+#: Limits in which no sum, as it is written, shows that the switch is closed at ``z = (1, 1)``.
+EXPANDED = {
+    "row": lambda x, z, big: x[0] + big * z[0] <= big,
+    "two switches": lambda x, z, big: x[0] + big * z[0] + big * z[1] <= 2 * big,
+    "norm": lambda x, z, big: cp.norm(x) + big * z[0] <= big,
+    "product": lambda x, z, big: np.array([1, big]) @ cp.hstack([x[0], z[0] - 1]) <= 0,
+}
+
+
+@pytest.mark.parametrize("big", [1e9, 1e12])
+@pytest.mark.parametrize("limit", EXPANDED)
+def test_a_switch_is_closed_even_if_its_product_is_multiplied_out(limit, big):
+    x, z = variables()
+    assert_no_flow(ProblemProgram(minimum(x[1], EXPANDED[limit](x, z, big), z <= 1)), [1, 1])
+
+
+def test_a_switch_that_is_held_closed_does_not_open_by_the_tolerance():
+    x, z = variables()
+    program = ProblemProgram(minimum(x[1], x[0] <= 1e9 * (1 - z[0]), z >= 1))
+    assert program.certify(x=[4, 0], z=[1 - 5e-9, 1]).status() == "inaccurate"
+
+
+@pytest.mark.parametrize("limit", ["divisor", "second-order", "rotated", "ordered"])
+def test_a_demand_on_a_closed_switch_is_never_met(limit):
+    x, z = variables()
+    closed = [LIMITS[limit](x, 1e12 * (1 - z[0])), cp.sum(z) == 1, z[1] <= 0]
+    found = outcome(minimum(x[0], x[0] >= 4, *closed))
+    assert not isinstance(found, ca.Solution) or found.status == "inaccurate"
