@@ -66,6 +66,12 @@ def test_a_switch_is_closed_even_if_its_product_is_multiplied_out(limit, big):
     assert_no_flow(ProblemProgram(minimum(x[1], EXPANDED[limit](x, z, big), z <= 1)), [1, 1])
 
 
+def test_a_switch_is_closed_in_a_problem_with_no_constant_to_give_it_a_size():
+    x, z = variables()
+    limit = np.array([1, -1e9]) @ cp.hstack([x[0], z[0]]) <= 0
+    assert_no_flow(ProblemProgram(minimum(x[1], limit)), [0, 0])
+
+
 def test_a_switch_that_is_held_closed_does_not_open_by_the_tolerance():
     x, z = variables()
     program = ProblemProgram(minimum(x[1], x[0] <= 1e9 * (1 - z[0]), z >= 1))
