@@ -244,7 +244,8 @@ class DerivedCertifier(Certifier):
             reached, point = variable_sizes(form, x), x
         else:
             reached, point = strict_sizes(form, x, self._caps(given)), self.reduction.placed(given)
-        sizes = sizes_from_origins(form, point, all_sizes(form, x, reached))
+        sizes = all_sizes(form, x, reached)
+        sizes = sizes_from_origins(form, point, sizes)
         # In a curved cone, a size that is only a guess could hide a large violation.
         is_curved = form.absolute_A[form.cones.linear :].sum(axis=0) > 0
         return np.where(is_curved & (reached == 0), np.abs(x), sizes)

@@ -147,6 +147,7 @@ def _semidefinite_violation(S: Array, error: Array, ranges: Array) -> float:
 
     Without that, the large rows of the matrix would hide a violation among the small ones.
     """
+    # The diagonal limits the other entries, as t does x in |x| <= t.
     off_diagonal = ranges * (1 - np.eye(S.shape[-1]))
     ranges = _capped(ranges, S, [off_diagonal], (-2, -1))
     sizes = np.abs(np.diagonal(S, 0, -2, -1)) + np.diagonal(ranges, 0, -2, -1)
@@ -160,7 +161,8 @@ def _semidefinite_violation(S: Array, error: Array, ranges: Array) -> float:
 def _cone_ranges(constraint: cp.Constraint, sides: list[Array], ranges: list[Array]) -> Array:
     """The range of each cone, which is the norm of its entries' ranges."""
     parts = _parts(constraint, ranges)
-    return np.linalg.norm(_capped(np.hstack(parts), _by_cone(constraint, sides), parts, 1), axis=1)
+    capped = _capped(np.hstack(parts), _by_cone(constraint, sides), parts, axis=1)
+    return np.linalg.norm(capped, axis=1)
 
 
 def _capped(
@@ -169,7 +171,7 @@ def _capped(
     """A cone's ranges, held to ``max |entries| + min_k max parts_k``, as those of a sum are.
 
     ``parts`` are ranges within the cone, such as those of ``t`` and of ``x`` in ``|x| <= t``. A
-    cone with a constant entry has a size of its own, to which they add nothing.
+    cone with a constant entry has a size of its own, and is held to ``max |entries|``.
     """
     has_constant = ((ranges == 0) & (entries != 0)).any(axis=axis, keepdims=True)
     own_size = np.abs(entries).max(axis=axis, keepdims=True)

@@ -7,7 +7,14 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from convexadapt.certify.tolerances import LARGEST_RESIDUE, ROUNDED_CONSTANT, ROUNDED_ZERO, STEP
+from convexadapt.certify.tolerances import (
+    EVALUATION_ROUNDING,
+    LARGEST_RESIDUE,
+    ROUNDED_CONSTANT,
+    ROUNDED_ZERO,
+    STEP,
+    TERM_MISMATCH,
+)
 from convexadapt.conic.expressions import (
     Values,
     arguments_of,
@@ -31,9 +38,12 @@ def range_of(node: cp.Expression, values: Values, error: Array, neighbours: Neig
     """
     least = np.full(node.shape, np.inf)
     for number, points in enumerate(neighbours()):
-        found = _range_over(_values_at(node, [values, *points]))
-        is_informative = (STEP * found > error) | (number == 0)
-        least = np.where(is_informative, np.minimum(least, found), least)
+        samples = [values, *points]
+        plain = _range_over([value_of(node, point) for point in samples])
+        # A cap can undo a cancellation between the entries of a sum, so both ranges count.
+        capped = _range_over(_with_capped_sums(node, samples))
+        is_informative = (STEP * plain > error) | (number == 0)
+        least = np.where(is_informative, np.minimum(least, np.minimum(plain, capped)), least)
     return least
 
 
@@ -78,34 +88,44 @@ def least_range(ranges: Sequence[Array]) -> Array:
     return reduce(np.minimum, [np.where(each > 0, each, np.inf) for each in ranges])
 
 
-def _values_at(node: Any, points: Sequence[Values]) -> list[Any]:
-    """The node's value at the first point, and at each other as far as its sums may vary.
-
-    The range of a sum of terms ``v_k`` is held to ``sum_k |v_k| + min_k range(v_k)``. So at
-    ``y == z``, a miss in ``x - 1e9 (y - z)`` is judged by the size of ``x``, and not by 1e9.
-    """
+def _with_capped_sums(node: Any, points: Sequence[Values]) -> list[Any]:
+    """The node's values at a point and its neighbours, with each sum inside it held to its cap."""
     if isinstance(node, cp.Variable):
         return [point[node.id] for point in points]
     apply = operation(node)
-    arguments = [_values_at(argument, points) for argument in arguments_of(node)]
+    arguments = [_with_capped_sums(argument, points) for argument in arguments_of(node)]
     if node.is_constant():
-        return [apply([each[0] for each in arguments])] * len(points)
-    found = [apply([each[k] for each in arguments]) for k in range(len(points))]
-    if not isinstance(node, cp.AddExpression):
-        return found
-    pairs = zip(node.args, arguments, strict=True)
-    varying = [each for term, each in pairs if not term.is_constant()]
-    if len(varying) < 2:
-        return found
-    magnitude = sum(np.abs(as_value(each[0])) for each in arguments)
-    cap = magnitude + least_range([_range_over(each) for each in varying])
-    share = np.fmin(cap / _range_over(found), 1)
-    centre, *moved = map(as_value, found)
-    return [centre, *(centre + share * (value - centre) for value in moved)]
+        return [apply([samples[0] for samples in arguments])] * len(points)
+    results = [apply([samples[k] for samples in arguments]) for k in range(len(points))]
+    if isinstance(node, cp.AddExpression) and sum(not term.is_constant() for term in node.args) > 1:
+        return _capped_sum([as_value(result) for result in results], arguments)
+    return results
 
 
-def _range_over(found: Sequence[Any]) -> Array:
+def _capped_sum(totals: list[Array], terms: list[list[Any]]) -> list[Array]:
+    """The values of a sum ``s`` of terms ``v_k``, drawn together until its range is at most
+
+        r + min(sum_k |v_k|, |s| + TERM_MISMATCH r),    r = min_k range(v_k).
+
+    So a miss in ``x - 1e9 (y - z)`` at ``y == z`` is judged by the size of ``x``, and not by 1e9.
+    If the large terms are written apart, as in ``x - 1e9 y + 1e9 z``, the second limit applies.
+    """
+    centre, *moved = totals
+    magnitudes = [np.abs(as_value(samples[0])) for samples in terms]
+    ranges = []
+    for samples, magnitude in zip(terms, magnitudes, strict=True):
+        term_range = _range_over(samples)
+        is_noise = STEP * term_range <= EVALUATION_ROUNDING * magnitude
+        ranges.append(np.where(is_noise, 0, term_range))
+    least = least_range(ranges)
+    cap = least + np.minimum(sum(magnitudes), np.abs(centre) + TERM_MISMATCH * least)
+    share = cap / _range_over(totals)
+    drawn_in = [np.where(share < 1, centre + share * (total - centre), total) for total in moved]
+    return [centre, *drawn_in]
+
+
+def _range_over(samples: Sequence[Any]) -> Array:
     """``sqrt(mean_k |v_k - v_0|^2) / STEP``, in which a step out of the domain counts as zero."""
-    centre, *moved = map(as_value, found)
+    centre, *moved = map(as_value, samples)
     changes = np.nan_to_num(np.abs([value - centre for value in moved]), posinf=0)
     return np.sqrt(np.mean(changes**2, axis=0)) / STEP

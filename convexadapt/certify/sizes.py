@@ -70,6 +70,7 @@ def sizes_from_origins(form: ConicForm, x: Array, sizes: Array) -> Array:
 
     Under ``x_0 + 1e9 z <= 1e9`` at ``z = 1``, the size of ``z`` would hide all of ``x_0``. In terms
     of ``u = z - 1`` the row is ``x_0 + 1e9 u <= 0``, which calls for the size ``h_0 / 1e9``.
+    With the origins ``o``, the point is ``x - o`` and the constants are ``b - Ao`` and ``q + Po``.
     """
     origins = _origins(form, x)
     constants = np.concatenate([form.b - form.A @ origins, form.q + form.P @ origins])

@@ -43,6 +43,11 @@ STEP = 1e-4
 #: range only makes the check stricter, and one in ten million is over 3.5 times too long.
 STEP_COUNT = 3
 
+#: A sum that cancels has at most this many times the range of its least varying term. At a
+#: tolerance of 1e-6 it then holds to a hundredth of that term. A smaller factor would reject a
+#: solver's noise wherever a term has a small weight, as a ridge has.
+TERM_MISMATCH = 1e4
+
 #: A violation v leaves in doubt this many times v of the objective's scale, since multipliers found
 #: at an infeasible point can understate what it is worth. Both are choices. At a tolerance of 1e-6,
 #: a linear constraint must then hold to 1e-13, which a repair can reach. A curved one may have no
