@@ -16,12 +16,14 @@ from convexadapt.certify.certificate import Certificate
 from convexadapt.certify.certifier import Certifier
 from convexadapt.certify.feasibility import excess, is_linear, violation
 from convexadapt.certify.fitted_sizes import all_sizes
+from convexadapt.certify.ranges import Neighbours
 from convexadapt.certify.rays import is_improving_ray
 from convexadapt.certify.sizes import sizes_from_origins, strict_sizes, variable_sizes
 from convexadapt.certify.tolerances import (
     CURVED_DOUBT,
     EVALUATION_ROUNDING,
     FAR_VIOLATION,
+    GIVEN_FLOOR,
     LINEAR_DOUBT,
     RAY_FALL,
     STEP,
@@ -167,10 +169,11 @@ class DerivedCertifier(Certifier):
         values = values_by_id(self.variables, point)
 
         @cache
-        def neighbours() -> list[list[Values]]:
+        def point_sets() -> list[list[Values]]:
             sizes = None if x is None else self._sizes(x, point if is_given else None)
             return [self._moved(values, steps) for steps in self._steps(values, sizes, narrower)]
 
+        neighbours = Neighbours(point_sets, GIVEN_FLOOR if is_given else 0.0)
         worst = self._off_pattern(point, values)
         doubt = CURVED_DOUBT * worst
         gain = 0.0
@@ -241,20 +244,22 @@ class DerivedCertifier(Certifier):
         """The sizes of the conic form's variables near ``x``. A ``given`` point's are stricter."""
         form = self.reduction.form
         if given is None:
-            reached, point = variable_sizes(form, x), x
+            reached = variable_sizes(form, x)
+            point, floor = x, 0.0
         else:
-            reached, point = strict_sizes(form, x, self._caps(given)), self.reduction.placed(given)
+            reached = strict_sizes(form, x, self._caps(given))
+            point, floor = self.reduction.placed(given), GIVEN_FLOOR
         sizes = all_sizes(form, x, reached)
-        sizes = sizes_from_origins(form, point, sizes)
+        sizes = sizes_from_origins(form, point, sizes, floor)
         # In a curved cone, a size that is only a guess could hide a large violation.
         is_curved = form.absolute_A[form.cones.linear :].sum(axis=0) > 0
         return np.where(is_curved & (reached == 0), np.abs(x), sizes)
 
     def _caps(self, point: Point) -> Array:
-        """``max(1, largest entry)`` of each variable, for each of its entries in the conic form."""
+        """``max(GIVEN_FLOOR, largest entry)`` of each variable, at its places in the conic form."""
         filled = {}
         for name, variable in self.variables.items():
-            cap = np.abs(point[name]).max(initial=1)
+            cap = np.abs(point[name]).max(initial=GIVEN_FLOOR)
             filled[name] = np.full(variable.shape, complex(cap, cap))  # both parts, if it has two
         caps = self.reduction.placed(filled)
         return np.where(caps > 0, caps, np.inf)  # CVXPY's own variables have none

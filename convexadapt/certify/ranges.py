@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -25,8 +25,17 @@ from convexadapt.conic.expressions import (
 )
 from convexadapt.types import Array
 
-#: Gives sets of points that are each a ``STEP`` away. It is called only for a violated constraint.
-Neighbours = Callable[[], Sequence[Sequence[Values]]]
+
+class Neighbours(NamedTuple):
+    """What ranges are measured on.
+
+    Attributes:
+        point_sets: Gives sets of points that are each a ``STEP`` away, if a constraint is violated.
+        floor: No range is lowered below this merely because large terms cancel each other.
+    """
+
+    point_sets: Callable[[], Sequence[Sequence[Values]]]
+    floor: float
 
 
 def range_of(node: cp.Expression, values: Values, error: Array, neighbours: Neighbours) -> Array:
@@ -37,11 +46,11 @@ def range_of(node: cp.Expression, values: Values, error: Array, neighbours: Neig
     do that sum itself, learns nothing from them.
     """
     least = np.full(node.shape, np.inf)
-    for number, points in enumerate(neighbours()):
+    for number, points in enumerate(neighbours.point_sets()):
         samples = [values, *points]
         plain = _range_over([value_of(node, point) for point in samples])
         # A cap can undo a cancellation between the entries of a sum, so both ranges count.
-        capped = _range_over(_with_capped_sums(node, samples))
+        capped = _range_over(_with_capped_sums(node, samples, neighbours.floor))
         is_informative = (STEP * plain > error) | (number == 0)
         least = np.where(is_informative, np.minimum(least, np.minimum(plain, capped)), least)
     return least
@@ -88,24 +97,24 @@ def least_range(ranges: Sequence[Array]) -> Array:
     return reduce(np.minimum, [np.where(each > 0, each, np.inf) for each in ranges])
 
 
-def _with_capped_sums(node: Any, points: Sequence[Values]) -> list[Any]:
+def _with_capped_sums(node: Any, points: Sequence[Values], floor: float) -> list[Any]:
     """The node's values at a point and its neighbours, with each sum inside it held to its cap."""
     if isinstance(node, cp.Variable):
         return [point[node.id] for point in points]
     apply = operation(node)
-    arguments = [_with_capped_sums(argument, points) for argument in arguments_of(node)]
+    arguments = [_with_capped_sums(argument, points, floor) for argument in arguments_of(node)]
     if node.is_constant():
         return [apply([samples[0] for samples in arguments])] * len(points)
     results = [apply([samples[k] for samples in arguments]) for k in range(len(points))]
     if isinstance(node, cp.AddExpression) and sum(not term.is_constant() for term in node.args) > 1:
-        return _capped_sum([as_value(result) for result in results], arguments)
+        return _capped_sum([as_value(result) for result in results], arguments, floor)
     return results
 
 
-def _capped_sum(totals: list[Array], terms: list[list[Any]]) -> list[Array]:
+def _capped_sum(totals: list[Array], terms: list[list[Any]], floor: float) -> list[Array]:
     """The values of a sum ``s`` of terms ``v_k``, drawn together until its range is at most
 
-        r + min(sum_k |v_k|, |s| + TERM_MISMATCH r),    r = min_k range(v_k).
+        r + min(sum_k |v_k|, |s| + max(TERM_MISMATCH r, floor)),    r = min_k range(v_k).
 
     So a miss in ``x - 1e9 (y - z)`` at ``y == z`` is judged by the size of ``x``, and not by 1e9.
     If the large terms are written apart, as in ``x - 1e9 y + 1e9 z``, the second limit applies.
@@ -118,7 +127,8 @@ def _capped_sum(totals: list[Array], terms: list[list[Any]]) -> list[Array]:
         is_noise = STEP * term_range <= EVALUATION_ROUNDING * magnitude
         ranges.append(np.where(is_noise, 0, term_range))
     least = least_range(ranges)
-    cap = least + np.minimum(sum(magnitudes), np.abs(centre) + TERM_MISMATCH * least)
+    once_cancelled = np.abs(centre) + np.maximum(TERM_MISMATCH * least, floor)
+    cap = least + np.minimum(sum(magnitudes), once_cancelled)
     share = cap / _range_over(totals)
     drawn_in = [np.where(share < 1, centre + share * (total - centre), total) for total in moved]
     return [centre, *drawn_in]

@@ -65,17 +65,19 @@ def strict_sizes(form: ConicForm, x: Array, caps: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def sizes_from_origins(form: ConicForm, x: Array, sizes: Array) -> Array:
+def sizes_from_origins(form: ConicForm, x: Array, sizes: Array, floor: float) -> Array:
     """The ``sizes``, lowered as if each variable were measured from its origin, and not from zero.
 
     Under ``x_0 + 1e9 z <= 1e9`` at ``z = 1``, the size of ``z`` would hide all of ``x_0``. In terms
     of ``u = z - 1`` the row is ``x_0 + 1e9 u <= 0``, which calls for the size ``h_0 / 1e9``.
     With the origins ``o``, the point is ``x - o`` and the constants are ``b - Ao`` and ``q + Po``.
+    None of those is taken to have fallen below ``floor``.
     """
     origins = _origins(form, x)
-    constants = np.concatenate([form.b - form.A @ origins, form.q + form.P @ origins])
-    rows = _Rows.of(form)._replace(constants=np.abs(constants))
-    return _lowered(form, rows, x - origins, sizes, SIZE_MISMATCH)
+    rows = _Rows.of(form)
+    shifted = np.concatenate([form.b - form.A @ origins, form.q + form.P @ origins])
+    constants = np.maximum(np.abs(shifted), np.minimum(rows.constants, floor))
+    return _lowered(form, rows._replace(constants=constants), x - origins, sizes, SIZE_MISMATCH)
 
 
 def _origins(form: ConicForm, x: Array) -> Array:

@@ -44,8 +44,8 @@ STEP = 1e-4
 STEP_COUNT = 3
 
 #: A sum that cancels has at most this many times the range of its least varying term. At a
-#: tolerance of 1e-6 it then holds to a hundredth of that term. A smaller factor would reject a
-#: solver's noise wherever a term has a small weight, as a ridge has.
+#: tolerance of 1e-6 it then holds to a hundredth of that term. A smaller factor would ask for
+#: needless digits wherever a term has a small weight, as a ridge has.
 TERM_MISMATCH = 1e4
 
 #: A violation v leaves in doubt this many times v of the objective's scale, since multipliers found
@@ -109,6 +109,10 @@ SIZE_MISMATCH = 1e6
 #: A given point need meet its constraints only to the tolerance, so every mismatch loosens its
 #: check by as much. Its sizes are lowered from this one upwards, the root of SIZE_MISMATCH.
 GIVEN_MISMATCH = 1e3
+
+#: Solvers stop at an absolute tolerance too. So the cap on a given point's sizes is never below
+#: this, and nor is a range that has been lowered because large terms cancel.
+GIVEN_FLOOR = 1.0
 
 #: A variable's size passes from one constraint to the next at most this many times.
 SIZE_PROPAGATIONS = 20

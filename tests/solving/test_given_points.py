@@ -85,3 +85,24 @@ def test_a_given_point_need_not_meet_the_mean_of_a_centred_column_to_its_own_dig
     x = cp.Variable(2, name="x")
     program = ProblemProgram(minimum(cp.sum_squares(x - [0, 2]), x[0] - x[1] == 3e-13))
     assert program.certify(x=[1, 1 + 1e-12]).status() == "optimal"
+
+
+@pytest.mark.parametrize("small", [lambda x: 1e-9 * x[0], lambda x: 1e-9 * cp.sum_squares(x)])
+def test_a_term_with_a_tiny_weight_asks_no_more_digits_of_a_given_point(small):
+    x, z = cp.Variable(2, name="x"), cp.Variable(name="z")
+    program = ProblemProgram(minimum(-z, small(x) + z <= 1, x >= 0, x <= 1))
+    assert program.certify(x=[0.5, 0.5], z=1 + 1e-9).status() == "optimal"
+
+
+def test_weights_that_are_a_sum_still_cancel_the_offset_of_timestamps():
+    a, b = cp.Variable(6, nonneg=True, name="a"), cp.Variable(6, nonneg=True, name="b")
+    times, weights = 1.7e9 + 10 * np.arange(6), a + b
+    program = ProblemProgram(minimum(cp.sum(b), cp.sum(weights) == 1, times @ weights <= times[1]))
+    assert program.certify(a=np.eye(6)[2], b=np.zeros(6)).violation > 0.1
+
+
+def test_an_infinite_limit_in_a_sum_leaves_the_other_entries_their_range():
+    u, v = cp.Variable(2, name="u"), cp.Variable(2, name="v")
+    limit = cp.max(u + v - np.array([1, np.inf])) <= 0
+    program = ProblemProgram(minimum(cp.sum_squares(u - 2) + cp.sum_squares(v - 1), limit))
+    assert program.certify(u=[1 + 1e-12, 2], v=[0, 1]).status() == "optimal"

@@ -55,6 +55,8 @@ EXPANDED = {
     "row": lambda x, z, big: x[0] + big * z[0] <= big,
     "two switches": lambda x, z, big: x[0] + big * z[0] + big * z[1] <= 2 * big,
     "norm": lambda x, z, big: cp.norm(x) + big * z[0] <= big,
+    "tie": lambda x, z, big: x[0] + big * z[0] <= big * z[1],
+    "atom": lambda x, z, big: x[0] + big * cp.abs(z[0]) <= big,
     "product": lambda x, z, big: np.array([1, big]) @ cp.hstack([x[0], z[0] - 1]) <= 0,
 }
 
@@ -63,7 +65,18 @@ EXPANDED = {
 @pytest.mark.parametrize("limit", EXPANDED)
 def test_a_switch_is_closed_even_if_its_product_is_multiplied_out(limit, big):
     x, z = variables()
-    assert_no_flow(ProblemProgram(minimum(x[1], EXPANDED[limit](x, z, big), z <= 1)), [1, 1])
+    program = ProblemProgram(minimum(x[1], EXPANDED[limit](x, z, big), z <= 1))
+    assert program.certify(x=[0, 0], z=[1, 1]).status() == "optimal"
+    assert program.certify(x=[4, 0], z=[1, 1]).status() == "inaccurate"
+
+
+@pytest.mark.parametrize("factor", [1, 1e-9])
+@pytest.mark.parametrize("opening", [cp.square, lambda t: cp.norm(cp.hstack([t, 0]))])
+def test_a_switch_inside_an_atom_meets_no_demand(opening, factor):
+    x, z = variables()
+    limit = factor * x[0] + factor * 1e9 * opening(z[0]) <= factor * 1e9
+    with pytest.raises(ca.InfeasibleError):
+        ca.solve(minimum(x[0], limit, z >= 1, x >= 4))
 
 
 def test_a_switch_is_closed_in_a_problem_with_no_constant_to_give_it_a_size():
