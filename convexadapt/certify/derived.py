@@ -18,12 +18,12 @@ from convexadapt.certify.feasibility import excess, is_linear, violation
 from convexadapt.certify.fitted_sizes import all_sizes
 from convexadapt.certify.ranges import Neighbours
 from convexadapt.certify.rays import is_improving_ray
-from convexadapt.certify.sizes import sizes_from_origins, strict_sizes, variable_sizes
+from convexadapt.certify.sizes import strict_sizes, variable_sizes, without_hidden_terms
 from convexadapt.certify.tolerances import (
+    ABSOLUTE_SIZE,
     CURVED_DOUBT,
     EVALUATION_ROUNDING,
     FAR_VIOLATION,
-    GIVEN_FLOOR,
     LINEAR_DOUBT,
     RAY_FALL,
     STEP,
@@ -173,7 +173,7 @@ class DerivedCertifier(Certifier):
             sizes = None if x is None else self._sizes(x, point if is_given else None)
             return [self._moved(values, steps) for steps in self._steps(values, sizes, narrower)]
 
-        neighbours = Neighbours(point_sets, GIVEN_FLOOR if is_given else 0.0)
+        neighbours = Neighbours(point_sets, ABSOLUTE_SIZE if is_given else 0.0)
         worst = self._off_pattern(point, values)
         doubt = CURVED_DOUBT * worst
         gain = 0.0
@@ -245,21 +245,19 @@ class DerivedCertifier(Certifier):
         form = self.reduction.form
         if given is None:
             reached = variable_sizes(form, x)
-            point, floor = x, 0.0
         else:
             reached = strict_sizes(form, x, self._caps(given))
-            point, floor = self.reduction.placed(given), GIVEN_FLOOR
         sizes = all_sizes(form, x, reached)
-        sizes = sizes_from_origins(form, point, sizes, floor)
+        sizes = without_hidden_terms(form, x, sizes)
         # In a curved cone, a size that is only a guess could hide a large violation.
         is_curved = form.absolute_A[form.cones.linear :].sum(axis=0) > 0
         return np.where(is_curved & (reached == 0), np.abs(x), sizes)
 
     def _caps(self, point: Point) -> Array:
-        """``max(GIVEN_FLOOR, largest entry)`` of each variable, at its places in the conic form."""
+        """``max(ABSOLUTE_SIZE, largest entry)`` of each variable, placed in the conic form."""
         filled = {}
         for name, variable in self.variables.items():
-            cap = np.abs(point[name]).max(initial=GIVEN_FLOOR)
+            cap = np.abs(point[name]).max(initial=ABSOLUTE_SIZE)
             filled[name] = np.full(variable.shape, complex(cap, cap))  # both parts, if it has two
         caps = self.reduction.placed(filled)
         return np.where(caps > 0, caps, np.inf)  # CVXPY's own variables have none

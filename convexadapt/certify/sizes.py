@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from convexadapt.certify.tolerances import (
+    ABSOLUTE_SIZE,
     GIVEN_MISMATCH,
     LARGEST_RESIDUE,
     RESIDUE_BITS,
@@ -65,32 +66,19 @@ def strict_sizes(form: ConicForm, x: Array, caps: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def sizes_from_origins(form: ConicForm, x: Array, sizes: Array, floor: float) -> Array:
-    """The ``sizes``, lowered as if each variable were measured from its origin, and not from zero.
+def without_hidden_terms(form: ConicForm, x: Array, sizes: Array) -> Array:
+    """The ``sizes``, lowered wherever large terms would hide the least term of their row.
 
-    Under ``x_0 + 1e9 z <= 1e9`` at ``z = 1``, the size of ``z`` would hide all of ``x_0``. In terms
-    of ``u = z - 1`` the row is ``x_0 + 1e9 u <= 0``, which calls for the size ``h_0 / 1e9``.
-    With the origins ``o``, the point is ``x - o`` and the constants are ``b - Ao`` and ``q + Po``.
-    None of those is taken to have fallen below ``floor``.
+    Under ``x_0 + 1e9 z <= 1e9`` at ``z = 1``, the size of ``z`` hides all of ``x_0``. So here a row
+    has the size of its least term, however large the others are. A tiny entry of a kernel matrix
+    must not count in this way, so with ``m_i`` for the mean of the row's terms at ``x``,
+
+        t_i = max(min(m_i, ABSOLUTE_SIZE), min_j |M_ij| h_j).
     """
-    origins = _origins(form, x)
     rows = _Rows.of(form)
-    shifted = np.concatenate([form.b - form.A @ origins, form.q + form.P @ origins])
-    constants = np.maximum(np.abs(shifted), np.minimum(rows.constants, floor))
-    return _lowered(form, rows._replace(constants=constants), x - origins, sizes, SIZE_MISMATCH)
-
-
-def _origins(form: ConicForm, x: Array) -> Array:
-    """The nearest to ``x_j`` of zero and the values ``b_i / A_ij``, which cancel a constant."""
-    A = form.A
-    candidates = np.repeat(form.b, np.diff(A.indptr)) / A.data
-    distances = np.abs(x[A.indices] - candidates)
-    least = np.abs(x)
-    np.minimum.at(least, A.indices, distances)
-    is_nearest = distances == least[A.indices]
-    origins = np.zeros(len(x))
-    origins[A.indices[is_nearest]] = candidates[is_nearest]
-    return origins
+    floors = np.minimum(rows.mean_terms(np.abs(x)), ABSOLUTE_SIZE)
+    at_floors = rows._replace(constants=floors * rows.counts)  # whose mean terms at zero are those
+    return _lowered(form, at_floors, np.zeros(len(x)), sizes, SIZE_MISMATCH)
 
 
 class _Rows(NamedTuple):

@@ -110,9 +110,9 @@ SIZE_MISMATCH = 1e6
 #: check by as much. Its sizes are lowered from this one upwards, the root of SIZE_MISMATCH.
 GIVEN_MISMATCH = 1e3
 
-#: Solvers stop at an absolute tolerance too. So the cap on a given point's sizes is never below
-#: this, and nor is a range that has been lowered because large terms cancel.
-GIVEN_FLOOR = 1.0
+#: Solvers stop at an absolute tolerance too. So the rules that could mistake their noise for a
+#: violation, such as the cap on a given point's sizes, lower nothing below this.
+ABSOLUTE_SIZE = 1.0
 
 #: A variable's size passes from one constraint to the next at most this many times.
 SIZE_PROPAGATIONS = 20

@@ -41,12 +41,12 @@ def assert_no_flow(program, closed):
     assert program.certify(x=[0.1, 0], z=closed).violation > 0.01
 
 
-@pytest.mark.parametrize("big", [1e6, 1e9, 1e12])
+@pytest.mark.parametrize(("unit", "big"), [(1, 1e6), (1, 1e12), (1e-9, 1)])
 @pytest.mark.parametrize("switch", SWITCHES)
 @pytest.mark.parametrize("limit", LIMITS)
-def test_no_flow_of_a_given_point_passes_a_closed_switch(limit, switch, big):
+def test_no_flow_of_a_given_point_passes_a_closed_switch(limit, switch, unit, big):
     (x, z), (opening, closed) = variables(), SWITCHES[switch]
-    capacity = LIMITS[limit](x, big * opening(z))
+    capacity = LIMITS[limit](unit * x, big * opening(z))
     assert_no_flow(ProblemProgram(minimum(x[1], capacity, cp.sum(z) == 1)), closed)
 
 
@@ -57,7 +57,9 @@ EXPANDED = {
     "norm": lambda x, z, big: cp.norm(x) + big * z[0] <= big,
     "tie": lambda x, z, big: x[0] + big * z[0] <= big * z[1],
     "atom": lambda x, z, big: x[0] + big * cp.abs(z[0]) <= big,
-    "product": lambda x, z, big: np.array([1, big]) @ cp.hstack([x[0], z[0] - 1]) <= 0,
+    "product": lambda x, z, big: np.array([1, 0, big, 0]) @ cp.hstack([x, z]) <= big,
+    "tie in a product": lambda x, z, big: np.array([1, 0, big, -big]) @ cp.hstack([x, z]) <= 0,
+    "maximum": lambda x, z, big: cp.maximum(x[0], big * (z[0] - z[1])) <= 0,
 }
 
 
