@@ -8,7 +8,6 @@ import cvxpy as cp
 import numpy as np
 
 from convexadapt.certify.tolerances import (
-    EVALUATION_ROUNDING,
     LARGEST_RESIDUE,
     ROUNDED_CONSTANT,
     ROUNDED_ZERO,
@@ -120,15 +119,10 @@ def _capped_sum(totals: list[Array], terms: list[list[Any]], floor: float) -> li
     If the large terms are written apart, as in ``x - 1e9 y + 1e9 z``, the second limit applies.
     """
     centre, *moved = totals
-    magnitudes = [np.abs(as_value(samples[0])) for samples in terms]
-    ranges = []
-    for samples, magnitude in zip(terms, magnitudes, strict=True):
-        term_range = _range_over(samples)
-        is_noise = STEP * term_range <= EVALUATION_ROUNDING * magnitude
-        ranges.append(np.where(is_noise, 0, term_range))
-    least = least_range(ranges)
+    magnitude = sum(np.abs(as_value(samples[0])) for samples in terms)
+    least = least_range([_range_over(samples) for samples in terms])
     once_cancelled = np.abs(centre) + np.maximum(TERM_MISMATCH * least, floor)
-    cap = least + np.minimum(sum(magnitudes), once_cancelled)
+    cap = least + np.minimum(magnitude, once_cancelled)
     share = cap / _range_over(totals)
     drawn_in = [np.where(share < 1, centre + share * (total - centre), total) for total in moved]
     return [centre, *drawn_in]
