@@ -245,10 +245,10 @@ class DerivedCertifier(Certifier):
         form = self.reduction.form
         if given is None:
             reached = variable_sizes(form, x)
+            sizes = all_sizes(form, x, reached)
         else:
             reached = strict_sizes(form, x, self._caps(given))
-        sizes = all_sizes(form, x, reached)
-        sizes = without_hidden_terms(form, x, sizes)
+            sizes = without_hidden_terms(form, x, all_sizes(form, x, reached))
         # In a curved cone, a size that is only a guess could hide a large violation.
         is_curved = form.absolute_A[form.cones.linear :].sum(axis=0) > 0
         return np.where(is_curved & (reached == 0), np.abs(x), sizes)

@@ -9,6 +9,7 @@ import numpy as np
 
 from convexadapt.certify.tolerances import (
     LARGEST_RESIDUE,
+    MAX_SINGLED_OUT,
     ROUNDED_CONSTANT,
     ROUNDED_ZERO,
     STEP,
@@ -84,6 +85,7 @@ def relation_range(
     else:  # in f(x) <= 0, the one term is the excess itself
         has_own_size = (constant > 0) | (len(varying) > 1)
         own_size = constant + sum(np.abs(value_of(term, values)) for term in varying)
+        by_steps = np.minimum(by_steps, _cap_by_variable(difference, values, neighbours))
         # In norm(x) <= t, both terms may be noise, and then the size of t counts.
         for term in varying:
             if term.is_affine():
@@ -94,6 +96,22 @@ def relation_range(
 def least_range(ranges: Sequence[Array]) -> Array:
     """Entry by entry, the least of these ranges that is not zero, or infinity."""
     return reduce(np.minimum, [np.where(each > 0, each, np.inf) for each in ranges])
+
+
+def _cap_by_variable(node: cp.Expression, values: Values, neighbours: Neighbours) -> Array:
+    """``|g| + max(TERM_MISMATCH r, floor)``, where ``r`` is the least range by one variable.
+
+    This finds a small term that no sum shows, as in ``[1, 1e9] @ square(hstack([x, z]))``.
+    """
+    variables = node.variables()
+    if not 1 < len(variables) <= MAX_SINGLED_OUT:
+        return np.full(node.shape, np.inf)
+    centre, points = value_of(node, values), neighbours.point_sets()[0]
+    ranges = []
+    for variable in variables:
+        moved = [value_of(node, {**values, variable.id: point[variable.id]}) for point in points]
+        ranges.append(_range_over([centre, *moved]))
+    return np.abs(centre) + np.maximum(TERM_MISMATCH * least_range(ranges), neighbours.floor)
 
 
 def _with_capped_sums(node: Any, points: Sequence[Values], floor: float) -> list[Any]:

@@ -67,11 +67,11 @@ def strict_sizes(form: ConicForm, x: Array, caps: Array) -> Array:
 
 @np.errstate(all="ignore")
 def without_hidden_terms(form: ConicForm, x: Array, sizes: Array) -> Array:
-    """The ``sizes``, lowered wherever large terms would hide the least term of their row.
+    """A given point's ``sizes``, lowered wherever large terms would hide a row's least term.
 
     Under ``x_0 + 1e9 z <= 1e9`` at ``z = 1``, the size of ``z`` hides all of ``x_0``. So here a row
     has the size of its least term, however large the others are. A tiny entry of a kernel matrix
-    must not count in this way, so with ``m_i`` for the mean of the row's terms at ``x``,
+    would count too, so that size has a floor. With ``m_i`` for the row's mean term at ``x``,
 
         t_i = max(min(m_i, ABSOLUTE_SIZE), min_j |M_ij| h_j).
     """

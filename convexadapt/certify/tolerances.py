@@ -48,6 +48,9 @@ STEP_COUNT = 3
 #: needless digits wherever a term has a small weight, as a ridge has.
 TERM_MISMATCH = 1e4
 
+#: In a row of up to this many variables, each counts as such a term too. Each costs an evaluation.
+MAX_SINGLED_OUT = 10
+
 #: A violation v leaves in doubt this many times v of the objective's scale, since multipliers found
 #: at an infeasible point can understate what it is worth. Both are choices. At a tolerance of 1e-6,
 #: a linear constraint must then hold to 1e-13, which a repair can reach. A curved one may have no

@@ -36,6 +36,11 @@ def variables():
     return cp.Variable(2, nonneg=True, name="x"), cp.Variable(2, nonneg=True, name="z")
 
 
+def assert_never_met(problem):
+    found = outcome(problem)
+    assert not isinstance(found, ca.Solution) or found.status == "inaccurate"
+
+
 def assert_no_flow(program, closed):
     assert program.certify(x=[0, 0], z=closed).status() == "optimal"
     assert program.certify(x=[0.1, 0], z=closed).violation > 0.01
@@ -81,6 +86,13 @@ def test_a_switch_inside_an_atom_meets_no_demand(opening, factor):
         ca.solve(minimum(x[0], limit, z >= 1, x >= 4))
 
 
+@pytest.mark.parametrize("big", [1e9, 1e12])
+def test_a_switch_inside_a_product_of_atoms_meets_no_demand(big):
+    x, z = variables()
+    limit = np.array([1, big]) @ cp.square(cp.hstack([x[0], z[0]])) <= big
+    assert_never_met(minimum(x[0], limit, cp.sum(z) == 1, z[1] <= 0, x >= 4))
+
+
 def test_a_switch_is_closed_in_a_problem_with_no_constant_to_give_it_a_size():
     x, z = variables()
     limit = np.array([1, -1e9]) @ cp.hstack([x[0], z[0]]) <= 0
@@ -97,5 +109,12 @@ def test_a_switch_that_is_held_closed_does_not_open_by_the_tolerance():
 def test_a_demand_on_a_closed_switch_is_never_met(limit):
     x, z = variables()
     closed = [LIMITS[limit](x, 1e12 * (1 - z[0])), cp.sum(z) == 1, z[1] <= 0]
-    found = outcome(minimum(x[0], x[0] >= 4, *closed))
-    assert not isinstance(found, ca.Solution) or found.status == "inaccurate"
+    assert_never_met(minimum(x[0], x[0] >= 4, *closed))
+
+
+def test_a_tiny_coefficient_in_one_row_asks_no_more_digits_of_another():
+    x, target = cp.Variable(2), 1e9 * np.array([1, 2])
+    limits = [cp.square(x[0] - 0.7 * x[1]) <= 0, x[0] + 1e-12 * x[1] <= 1e10]
+    solution = ca.solve(minimum(cp.norm(x - target), *limits))
+    distance = 4e8 / np.hypot(1, 0.7)
+    assert (solution.status, solution.objective) == ("optimal", pytest.approx(distance, rel=1e-3))
