@@ -93,6 +93,11 @@ def test_a_switch_inside_a_product_of_atoms_meets_no_demand(big):
     assert_never_met(minimum(x[0], limit, cp.sum(z) == 1, z[1] <= 0, x >= 4))
 
 
+def test_a_switch_that_is_an_entry_of_the_flow_s_own_variable_meets_no_demand():
+    flow, switch = cp.Variable(2, nonneg=True)
+    assert_never_met(minimum(flow, flow + 1e9 * cp.square(switch) <= 1e9, switch >= 1, flow >= 4))
+
+
 def test_a_switch_is_closed_in_a_problem_with_no_constant_to_give_it_a_size():
     x, z = variables()
     limit = np.array([1, -1e9]) @ cp.hstack([x[0], z[0]]) <= 0
