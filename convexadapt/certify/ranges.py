@@ -9,7 +9,7 @@ import numpy as np
 
 from convexadapt.certify.tolerances import (
     LARGEST_RESIDUE,
-    MAX_SINGLED_OUT,
+    MAX_PARTS,
     ROUNDED_CONSTANT,
     ROUNDED_ZERO,
     STEP,
@@ -85,7 +85,7 @@ def relation_range(
     else:  # in f(x) <= 0, the one term is the excess itself
         has_own_size = (constant > 0) | (len(varying) > 1)
         own_size = constant + sum(np.abs(value_of(term, values)) for term in varying)
-        by_steps = np.minimum(by_steps, _cap_by_variable(difference, values, neighbours))
+        by_steps = np.minimum(by_steps, _cap_by_parts(difference, values, neighbours))
         # In norm(x) <= t, both terms may be noise, and then the size of t counts.
         for term in varying:
             if term.is_affine():
@@ -98,19 +98,27 @@ def least_range(ranges: Sequence[Array]) -> Array:
     return reduce(np.minimum, [np.where(each > 0, each, np.inf) for each in ranges])
 
 
-def _cap_by_variable(node: cp.Expression, values: Values, neighbours: Neighbours) -> Array:
-    """``|g| + max(TERM_MISMATCH r, floor)``, where ``r`` is the least range by one variable.
+def _cap_by_parts(node: cp.Expression, values: Values, neighbours: Neighbours) -> Array:
+    """``|g| + max(TERM_MISMATCH r, floor)``, for the least range ``r`` by one part alone.
 
-    This finds a small term that no sum shows, as in ``[1, 1e9] @ square(hstack([x, z]))``.
+    A part is an entry of a variable or, if those are too many, a whole variable. This finds a small
+    term that no sum shows, as in ``[1, 1e9] @ square(x)``.
     """
     variables = node.variables()
-    if not 1 < len(variables) <= MAX_SINGLED_OUT:
+    parts: list[tuple[int, Any]] = [(variable.id, ...) for variable in variables]
+    if sum(variable.size for variable in variables) <= MAX_PARTS:
+        parts = [(v.id, index) for v in variables for index in np.ndindex(v.shape)]
+    if not 1 < len(parts) <= MAX_PARTS:
         return np.full(node.shape, np.inf)
-    centre, points = value_of(node, values), neighbours.point_sets()[0]
-    ranges = []
-    for variable in variables:
-        moved = [value_of(node, {**values, variable.id: point[variable.id]}) for point in points]
-        ranges.append(_range_over([centre, *moved]))
+
+    centre, ranges = value_of(node, values), []
+    for key, index in parts:
+        samples = [centre]
+        for point in neighbours.point_sets()[0]:
+            moved = np.array(values[key], dtype=point[key].dtype)
+            moved[index] = point[key][index]
+            samples.append(value_of(node, {**values, key: moved}))
+        ranges.append(_range_over(samples))
     return np.abs(centre) + np.maximum(TERM_MISMATCH * least_range(ranges), neighbours.floor)
 
 

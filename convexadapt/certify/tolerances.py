@@ -48,8 +48,9 @@ STEP_COUNT = 3
 #: needless digits wherever a term has a small weight, as a ridge has.
 TERM_MISMATCH = 1e4
 
-#: In a row of up to this many variables, each counts as such a term too. Each costs an evaluation.
-MAX_SINGLED_OUT = 10
+#: The entries or variables of a row with atoms count as such terms too, if they are at most this
+#: many. Each costs STEP_COUNT evaluations of the row.
+MAX_PARTS = 10
 
 #: A violation v leaves in doubt this many times v of the objective's scale, since multipliers found
 #: at an infeasible point can understate what it is worth. Both are choices. At a tolerance of 1e-6,

@@ -88,13 +88,14 @@ def test_a_switch_inside_an_atom_meets_no_demand(opening, factor):
 
 @pytest.mark.parametrize("big", [1e9, 1e12])
 def test_a_switch_inside_a_product_of_atoms_meets_no_demand(big):
-    x, z = variables()
+    x, z = cp.Variable(20, nonneg=True), cp.Variable(2, nonneg=True)
     limit = np.array([1, big]) @ cp.square(cp.hstack([x[0], z[0]])) <= big
     assert_never_met(minimum(x[0], limit, cp.sum(z) == 1, z[1] <= 0, x >= 4))
+    assert_never_met(minimum(z[0], np.array([1, big]) @ cp.square(z) <= big, z >= [4, 1]))
 
 
 def test_a_switch_that_is_an_entry_of_the_flow_s_own_variable_meets_no_demand():
-    flow, switch = cp.Variable(2, nonneg=True)
+    flow, switch = cp.Variable(20, nonneg=True)[:2]
     assert_never_met(minimum(flow, flow + 1e9 * cp.square(switch) <= 1e9, switch >= 1, flow >= 4))
 
 
