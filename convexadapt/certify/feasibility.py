@@ -124,7 +124,7 @@ def _parts(constraint: Any, sides: Sequence[Array]) -> list[Array]:
     """Each side with a row for each cone. One side may be a matrix, with an axis of cones."""
     if not hasattr(constraint, "axis"):
         return [side.reshape(-1, 1) for side in sides]
-    count = min(side.size for side in sides)
+    count = constraint.num_cones()
     return [(side if constraint.axis else side.T).reshape(count, -1) for side in sides]
 
 
@@ -175,7 +175,7 @@ def _capped(
     """
     has_constant = ((ranges == 0) & (entries != 0)).any(axis=axis, keepdims=True)
     own_size = np.abs(entries).max(axis=axis, keepdims=True)
-    least = least_range([part.max(axis=axis, keepdims=True) for part in parts])
+    least = least_range([part.max(axis=axis, keepdims=True, initial=0) for part in parts])
     return np.minimum(ranges, own_size + np.where(has_constant, 0, least))
 
 

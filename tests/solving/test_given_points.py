@@ -106,3 +106,10 @@ def test_an_infinite_limit_in_a_sum_leaves_the_other_entries_their_range():
     limit = cp.max(u + v - np.array([1, np.inf])) <= 0
     program = ProblemProgram(minimum(cp.sum_squares(u - 2) + cp.sum_squares(v - 1), limit))
     assert program.certify(u=[1 + 1e-12, 2], v=[0, 1]).status() == "optimal"
+
+
+def test_a_cone_with_an_empty_vector_limits_its_scalar():
+    x = cp.Variable(2, name="x")
+    program = ProblemProgram(minimum(x[0] + cp.abs(x[1]), cp.SOC(x[0], x[:0])))
+    assert program.certify(x=[0, 0]).status() == "optimal"
+    assert program.certify(x=[-1, 0]).violation > 0.1
