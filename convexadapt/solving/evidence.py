@@ -172,14 +172,9 @@ class Evidence:
         return certificate
 
     def _assessment_of(self, point: Point, best: Answer) -> Assessment:
-        """Sizes start from the smaller of each variable's values in ``point`` and in ``best``.
-
-        If the optimum is not unique, either may lie far enough out to hide a violation.
-        """
         if point is best.point:
             return best.assessment
-        own = self.derived.reduction.placed(point)
-        x = np.where(np.abs(own) < np.abs(best.x), own, best.x)
+        x = _nearer_zero(self.derived.reduction.placed(point), best.x)
         return self._unless_diverged(self._assess(point, x, best.multipliers, is_given=True), point)
 
     def _answer(self, run: ConicAnswer) -> Answer:
@@ -206,7 +201,7 @@ class Evidence:
         if not (is_near and cost @ np.abs(x - answer.x) <= NEAR * answer.scale.variation):
             return self._answer(replace(run, x=x))
         point = self.derived.reduction.values(x)
-        assessment = self._assess(point, answer.x, answer.multipliers)
+        assessment = self._assess(point, _nearer_zero(x, answer.x), answer.multipliers)
         return replace(answer, point=point, assessment=self._unless_diverged(assessment, point, x))
 
     def _tidied(self, x: Array) -> Array:
@@ -280,6 +275,14 @@ def _dual_residual(form: ConicForm, run: ConicAnswer) -> float:
     residual = form.P @ run.x + form.q + run.y @ form.A
     terms = form.absolute_P @ np.abs(run.x) + np.abs(form.q) + np.abs(run.y) @ form.absolute_A
     return float(np.abs(residual).max() / max(terms.max(), np.finfo(float).tiny))
+
+
+def _nearer_zero(x: Array, other: Array) -> Array:
+    """The smaller of each variable's two values, from which its size is taken.
+
+    If the optimum is not unique, either point may lie far enough out to hide a violation.
+    """
+    return np.where(np.abs(x) < np.abs(other), x, other)
 
 
 def _better(first: Answer, second: Answer, scale: float) -> Answer:
