@@ -5,7 +5,11 @@ import numpy as np
 import pytest
 
 import convexadapt as ca
+from convexadapt.certify.derived import DerivedCertifier
+from convexadapt.conic.solvers import ConicAnswer
 from convexadapt.model.problem import ProblemProgram
+from convexadapt.solving.evidence import Evidence
+from convexadapt.solving.request import Request
 from tests.solving.toys import minimum, outcome
 
 #: Ways to hold the flow ``x`` to zero wherever the capacity ``c`` is zero.
@@ -116,6 +120,16 @@ def test_a_demand_on_a_closed_switch_is_never_met(limit):
     x, z = variables()
     closed = [LIMITS[limit](x, 1e12 * (1 - z[0])), cp.sum(z) == 1, z[1] <= 0]
     assert_never_met(minimum(x[0], x[0] >= 4, *closed))
+
+
+def test_a_repaired_point_is_not_judged_by_the_size_of_the_point_that_it_came_from():
+    x, z = variables()
+    problem = minimum(x[0], x[0] >= 4, cp.SOC(1e12 * (1 - z[0]), x), cp.sum(z) == 1, z[1] <= 0)
+    derived = DerivedCertifier(lambda: problem)
+    evidence = Evidence(derived, Request(None, "direct", 1e-6, np.inf, {}))
+    far_out = derived.reduction.placed({"x": np.array([4, 2e6]), "z": np.array([1.0, 0])})
+    point = evidence.examine(ConicAnswer("optimal", far_out, np.zeros(len(evidence.form.b))))
+    assert evidence.certificate(point).violation > 1e-6
 
 
 def test_a_tiny_coefficient_in_one_row_asks_no_more_digits_of_another():
