@@ -86,6 +86,16 @@ class Cones:
                 groups.append(Group(kind, first_rows[:, None] + np.arange(size), alpha))
         return groups
 
+    @cached_property
+    def identity(self) -> Array:
+        """The identity matrix in each semidefinite block, and zero in the other cones."""
+        entries = np.zeros(len(self.blocks))
+        for kind, rows, _ in self.groups:
+            if kind == "psd":
+                i, j = triangle(rows.shape[1])
+                entries[rows[:, i == j]] = 1
+        return entries
+
 
 @dataclass(frozen=True, eq=False)
 class ConicForm:

@@ -85,7 +85,7 @@ class Repair:
             if not np.isfinite(whole).all():
                 return
             whole[np.abs(whole) <= VANISHED * np.maximum(np.abs(start), np.abs(first))] = 0
-            has_same_zeros = np.array_equal(whole == 0, v == 0)
+            has_same_zeros = ((whole == 0) == (v == 0))[self._sticks_at_zero].all()
             v = self._entered(whole if number < CLIPPED_ROUNDS else self._damped(v, whole))
             yield v, step if has_same_zeros and np.array_equal(v, whole) else None
 
@@ -124,6 +124,15 @@ class Repair:
         is_forced = np.zeros(self.G.shape[1], dtype=bool)
         is_forced[self.G.indices[self.G.indptr[:-1][has_one_term]]] = True
         return is_forced
+
+    @cached_property
+    def _sticks_at_zero(self) -> Array:
+        """All entries but those off a matrix's diagonal, which noise moves on and off zero."""
+        sticks = np.ones(self.G.shape[1], dtype=bool)
+        for kind, rows, _ in self.cones.groups:
+            if kind == "psd":
+                sticks[rows] = self.cones.identity[rows] == 1
+        return sticks
 
     @cached_property
     def _onto(self) -> Matrix | None:

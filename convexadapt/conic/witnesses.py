@@ -69,6 +69,7 @@ def repaired_multipliers(
     is_thorough: bool = True,
 ) -> Iterator[Multipliers]:
     n, cones = len(x), form.cones
+    slack = form.b - form.A @ x
     # The multiplier of an equation may move until it is as large as the other terms of some column.
     terms = form.absolute_P @ np.abs(x) + np.abs(form.q) + np.abs(y) @ form.absolute_A
     lengths = _least_ratios(form, terms)
@@ -77,7 +78,7 @@ def repaired_multipliers(
         form.q,
         replace(cones, zero=n + cones.zero),
         np.concatenate([np.zeros(n), lengths]),
-        _depth(form, form.b - form.A @ x, y, allowance),
+        _depth(form, slack, y, allowance),
         deadline,
         is_dual=True,
         curvature=form.P,
@@ -101,6 +102,10 @@ def repaired_multipliers(
     is_tiny = (worth <= allowance / np.sqrt(len(worth) + 1))[cones.blocks] & (y != 0)
     if is_tiny.any():
         yield from repaired(np.where(is_tiny, 0, y))
+    if cones.psd:
+        # The rows that a matrix of low rank leaves empty may have to grow for it to lie inside.
+        inward = np.abs(cones.identity * y).max() * cones.identity
+        yield from repaired(y + _depth(form, slack, inward, allowance) * inward)
 
 
 def _least_ratios(form: ConicForm, terms: Array) -> Array:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from convexadapt.conic.form import Cones, ConicForm, triangle
+from convexadapt.conic.form import Cones, ConicForm
 from convexadapt.types import Array
 
 #: No block is moved by more than this share of its largest entry.
@@ -38,15 +38,12 @@ def _shift(cones: Cones, e: Array, moved: Array, prices: Array, allowance: float
 
 def _interior_point(cones: Cones) -> Array:
     """It is zero in the linear rows, which need no interior."""
-    e = np.zeros(len(cones.blocks))
+    e = cones.identity.copy()
     for kind, rows, _ in cones.groups:
         if kind == "soc":
             e[rows[:, 0]] = 1
         elif kind in ("rotated", "power"):
             e[rows[:, :2]] = 1
-        elif kind == "psd":
-            i, j = triangle(rows.shape[1])
-            e[rows[:, i == j]] = 1
         elif kind == "exp":
             e[rows] = -1, 0.5, 1.3
     return e

@@ -42,10 +42,7 @@ def face_bases(form: ConicForm, request: Request) -> dict[int, Array]:
     """If a direction ``d`` costs nothing and has ``S = -Ad`` in the cones, then ``S Y = 0``."""
     cones = form.cones
     starts = cones.linear + sum(cones.soc) + np.cumsum([0, *(n * (n + 1) // 2 for n in cones.psd)])
-    trace = np.zeros(len(form.b))
-    for start, order in zip(starts, cones.psd, strict=False):
-        i, j = np.triu_indices(order)
-        trace[start + np.flatnonzero(i == j)] = 1
+    trace = cones.identity
     equations = sparse.vstack(
         [as_csr(np.array([-trace @ form.A, form.q])), form.P[form.P.diagonal() != 0]]
     )

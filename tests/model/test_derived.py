@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import dataclass, replace
+from itertools import permutations
 
 import cvxpy as cp
 import numpy as np
@@ -230,7 +231,7 @@ def test_our_own_answer_passes_the_stricter_check_of_a_given_point(name):
     assert program.certify(**ca.solve(program).entries).status() == "optimal"
 
 
-@pytest.mark.parametrize("name", ["truss1", "control1", "theta1"])
+@pytest.mark.parametrize("name", ["truss1", "control1", "theta1", "qap5"])
 def test_standard_semidefinite_programs(name):
     solution = ca.solve(standard_problem("sdplib", name))
     optimum = float(standard_optima("sdplib")[name])
@@ -241,6 +242,30 @@ def test_standard_semidefinite_programs(name):
 def test_a_nearly_feasible_point_far_below_the_optimum_does_not_pass(tol):
     solution = ca.solve(standard_problem("maros_meszaros", "YAO"), tol=tol)
     assert solution.objective == pytest.approx(197.70426, rel=2 * tol)
+
+
+def assignment_dual(cost, n):
+    """The dual of the lifted relaxation of ``min x' cost x`` over permutation matrices ``x``."""
+    eye, ones = np.eye(n), np.ones((n, n))
+    sums = np.vstack([np.kron(eye, ones[0]), np.kron(ones[0], eye)])
+    misses = np.column_stack([-np.ones(2 * n), sums])
+    fixed = np.pad(np.kron(eye, ones - eye) + np.kron(ones - eye, eye), (1, 0))
+    fixed[0, 0] = 1
+    W, t = cp.Variable(fixed.shape, symmetric=True), cp.Variable()
+    slack = np.pad(cost, (1, 0)) - cp.multiply(fixed, W) + t * (misses.T @ misses)
+    return cp.Problem(cp.Maximize(W[0, 0]), [slack >> 0])
+
+
+@pytest.mark.filterwarnings("ignore::convexadapt.AccuracyWarning")  # the optimum is not attained
+@pytest.mark.parametrize("seed", [3, 4])
+def test_multipliers_of_rank_one_are_moved_inside_their_face(seed):
+    n, rng = 5, np.random.default_rng(seed)
+    flows, distances = np.triu(rng.integers(0, 10, (2, n, n)), 1)
+    cost = np.kron(flows + flows.T, distances + distances.T) + np.diag(rng.integers(0, 10, n * n))
+    assignments = [np.ravel(rows) for rows in permutations(np.eye(n))]
+    optimum = min(x @ cost @ x for x in assignments)
+    certificate = ca.solve(assignment_dual(cost, n), "CLARABEL").certificate
+    assert certificate.bound == pytest.approx(optimum, rel=1e-6)
 
 
 def test_an_ill_posed_program_gets_no_false_bound():
