@@ -14,17 +14,16 @@ import numpy as np
 from convexadapt.certify.bound import Multipliers, dual_bound
 from convexadapt.certify.certificate import Certificate
 from convexadapt.certify.certifier import Certifier
-from convexadapt.certify.feasibility import excess, is_linear, violation
+from convexadapt.certify.feasibility import excess, violation
 from convexadapt.certify.fitted_sizes import all_sizes
 from convexadapt.certify.ranges import Neighbours
 from convexadapt.certify.rays import is_improving_ray
 from convexadapt.certify.sizes import strict_sizes, variable_sizes, without_hidden_terms
 from convexadapt.certify.tolerances import (
     ABSOLUTE_SIZE,
-    CURVED_DOUBT,
+    DOUBT,
     EVALUATION_ROUNDING,
     FAR_VIOLATION,
-    LINEAR_DOUBT,
     RAY_FALL,
     STEP,
     STEP_COUNT,
@@ -175,15 +174,13 @@ class DerivedCertifier(Certifier):
 
         neighbours = Neighbours(point_sets, ABSOLUTE_SIZE if is_given else 0.0)
         worst = self._off_pattern(point, values)
-        doubt = CURVED_DOUBT * worst
         gain = 0.0
         for position, constraint in enumerate(self.constraints):
             found = violation(constraint, values, neighbours)
             worst = max(worst, found)
-            doubt = max(doubt, found * (LINEAR_DOUBT if is_linear(constraint) else CURVED_DOUBT))
             if found and position < len(multipliers):
                 gain += _first_order_gain(multipliers[position], excess(constraint, values))
-        return Assessment(self.sign * self.objective(point), worst, gain, doubt)
+        return Assessment(self.sign * self.objective(point), worst, gain, DOUBT * worst)
 
     def holds_exactly(self, point: Point) -> bool:
         """Whether the point meets every constraint with no allowance for rounding."""

@@ -28,11 +28,6 @@ from convexadapt.errors import InputError
 from convexadapt.types import Array
 
 
-def is_linear(constraint: cp.Constraint) -> bool:
-    """Whether the constraint describes a polyhedron, as ``norm1(x) <= 1`` does."""
-    return _is_relation(constraint) and all(side.is_pwl() for side in constraint.args)
-
-
 def excess(constraint: cp.Constraint, values: Values) -> Array:
     """By how much each row, or each cone, of the constraint fails."""
     return np.maximum(_shortfall(constraint, _sides(constraint, values)), 0)

@@ -53,11 +53,9 @@ TERM_MISMATCH = 1e4
 MAX_PARTS = 10
 
 #: A violation v leaves in doubt this many times v of the objective's scale, since multipliers found
-#: at an infeasible point can understate what it is worth. Both are choices. At a tolerance of 1e-6,
-#: a linear constraint must then hold to 1e-13, which a repair can reach. A curved one may have no
-#: interior, and so no point that meets it as closely.
-LINEAR_DOUBT = 1e7
-CURVED_DOUBT = 1e2
+#: at an infeasible point can understate what it is worth. It is a choice. At a tolerance of 1e-6,
+#: some point must then meet the constraints to 1e-13, which a repair can reach.
+DOUBT = 1e7
 
 #: A ray is followed until the objective should have fallen by this many times its size. The point
 #: that is reached has been rounded, and may have this violation.
@@ -106,8 +104,8 @@ ROUNDED_CONSTANT = 64 * EPSILON
 RESIDUE_BITS = 8
 LARGEST_RESIDUE = 1e-6
 
-#: A size is lowered where another row calls for one that is this many times smaller. A mismatch
-#: can hide a whole violation only from 1e8 upwards, which is CURVED_DOUBT over a tolerance of 1e-6.
+#: A size is lowered where another row calls for one that is this many times smaller. From such a
+#: mismatch upwards, a whole violation would be within a tolerance of 1e-6.
 SIZE_MISMATCH = 1e6
 
 #: A given point need meet its constraints only to the tolerance, so every mismatch loosens its

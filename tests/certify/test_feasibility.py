@@ -75,10 +75,10 @@ def test_a_steep_curve_does_not_hide_its_excess():
         assert assess(lambda x, t=limit: cp.quad_form(x[:2], P) <= t(x), [1, 1, 1]).violation > 0.9
 
 
-def test_a_linear_violation_leaves_far_more_in_doubt_than_a_curved_one():
+def test_a_tiny_violation_leaves_much_in_doubt_whether_it_is_linear_or_curved():
     linear = assess(lambda x: cp.norm1(x) <= 3, [1, 1, 1 + 1e-10])
     curved = assess(lambda x: cp.norm(x) <= 3, [1, 2, 2 + 1e-10])
-    assert curved.doubt < 1e-7 and linear.doubt > 1e-5
+    assert curved.doubt > 1e-5 and linear.doubt > 1e-5
 
 
 def test_a_nearly_feasible_answer_is_charged_up_to_a_feasible_one():

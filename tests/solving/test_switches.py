@@ -98,6 +98,33 @@ def test_a_switch_inside_a_product_of_atoms_meets_no_demand(big):
     assert_never_met(minimum(z[0], np.array([1, big]) @ cp.square(z) <= big, z >= [4, 1]))
 
 
+def bordered(corner, column):
+    corner, column = np.full((1, 1), corner), column[:, None]
+    return cp.bmat([[corner, column.T], [column, np.eye(column.size)]])
+
+
+#: Ways to write ``|v|^2 <= budget``.
+BUDGETS = {
+    "squares": lambda v, budget: cp.sum_squares(v) <= budget,
+    "sum of atoms": lambda v, budget: cp.sum(cp.square(v)) <= budget,
+    "norm": lambda v, budget: cp.norm(v) <= np.sqrt(budget),
+    "second-order": lambda v, budget: cp.SOC(cp.Constant(np.sqrt(budget)), v),
+    "semidefinite": lambda v, budget: bordered(budget, v) >> 0,
+}
+
+
+@pytest.mark.parametrize("size", [2, 11])
+@pytest.mark.parametrize("budget", BUDGETS)
+def test_a_budget_that_one_entry_uses_up_leaves_none_for_another(budget, size):
+    x = cp.Variable(size, name="x")
+    limit = BUDGETS[budget](cp.multiply(np.geomspace(1, 1e6, size), x), 1e12)
+    problem = minimum(-x[0], limit, x[-1] >= 1, x[0] <= 4)
+    solution = outcome(problem)
+    assert solution.status == "inaccurate" or solution.objective == pytest.approx(0, abs=1e-5)
+    overspent = np.r_[4, np.zeros(size - 2), 1]
+    assert ProblemProgram(problem).certify(x=overspent).status() == "inaccurate"
+
+
 def test_a_switch_that_is_an_entry_of_the_flow_s_own_variable_meets_no_demand():
     flow, switch = cp.Variable(20, nonneg=True)[:2]
     assert_never_met(minimum(flow, flow + 1e9 * cp.square(switch) <= 1e9, switch >= 1, flow >= 4))
