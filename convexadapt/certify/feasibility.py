@@ -47,7 +47,7 @@ def violation(constraint: cp.Constraint, values: Values, neighbours: Neighbours)
     if isinstance(constraint, kinds.PSD):
         ranges = _ranges(constraint, values, errors, neighbours)
         return _semidefinite_violation(sides[0], errors[0], ranges[0])
-    unexplained = shortfall - _spread(constraint, errors)
+    unexplained = shortfall - _spread(constraint, sides, errors)
     is_violated = unexplained > 0
     if not is_violated.any():
         return 0.0
@@ -123,11 +123,24 @@ def _parts(constraint: Any, sides: Sequence[Array]) -> list[Array]:
     return [(side if constraint.axis else side.T).reshape(count, -1) for side in sides]
 
 
-def _spread(constraint: cp.Constraint, changes: Sequence[Array]) -> Array:
+def _spread(constraint: cp.Constraint, sides: list[Array], changes: Sequence[Array]) -> Array:
     """What these changes in the sides come to, for each row or cone."""
     if _is_relation(constraint):
         return np.broadcast_to(sum(changes), constraint.shape).ravel()
-    return np.linalg.norm(_by_cone(constraint, changes), axis=1)
+    return np.linalg.norm(_weights(constraint, sides) * _by_cone(constraint, changes), axis=1)
+
+
+def _weights(constraint: cp.Constraint, sides: list[Array]) -> Array:
+    """What a change in each entry of a cone counts for, beside a miss of that cone.
+
+    In ``|w| <= u^a v^(1 - a)``, a miss has the unit of ``w``, and a change ``d`` in ``u`` moves the
+    limit by about ``d |w| / u``. So a factor above ``|w|`` has the weight ``|w| / u``.
+    """
+    entries = _by_cone(constraint, sides)
+    if not isinstance(constraint, kinds.RSOC | kinds.PowCone3D | kinds.PowConeND):
+        return np.ones(entries.shape)
+    length = np.linalg.norm(_parts(constraint, sides)[-1], axis=1, keepdims=True)
+    return np.where(entries > length, length / entries, 1)
 
 
 def _least_eigenvalues(matrices: Array) -> Array:
@@ -157,7 +170,7 @@ def _cone_ranges(constraint: cp.Constraint, sides: list[Array], ranges: list[Arr
     """The range of each cone, which is the norm of its entries' ranges."""
     parts = _parts(constraint, ranges)
     capped = _capped(np.hstack(parts), _by_cone(constraint, sides), parts, axis=1)
-    return np.linalg.norm(capped, axis=1)
+    return np.linalg.norm(_weights(constraint, sides) * capped, axis=1)
 
 
 def _capped(

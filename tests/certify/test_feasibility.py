@@ -75,6 +75,21 @@ def test_a_steep_curve_does_not_hide_its_excess():
         assert assess(lambda x, t=limit: cp.quad_form(x[:2], P) <= t(x), [1, 1, 1]).violation > 0.9
 
 
+#: Ways to write ``x_2^2 <= x_0 x_1``.
+MEANS = {
+    "rotated": lambda x: cp.RSOC(x[0], x[1] / 2, x[2:]),
+    "power": lambda x: cp.PowCone3D(x[0], x[1], x[2], 0.5),
+    "many factors": lambda x: cp.PowConeND(x[:2], x[2], np.array([0.5, 0.5])),
+}
+
+
+@pytest.mark.parametrize("unit", [1, 1e6, 1e15])
+@pytest.mark.parametrize("cone", MEANS)
+def test_a_large_factor_of_a_geometric_mean_excuses_no_miss(cone, unit):
+    assert assess(MEANS[cone], [unit, 1 / unit, 1]).violation == 0
+    assert assess(MEANS[cone], [unit, 1 / unit, 1.1]).violation > 0.01
+
+
 def test_a_tiny_violation_leaves_much_in_doubt_whether_it_is_linear_or_curved():
     linear = assess(lambda x: cp.norm1(x) <= 3, [1, 1, 1 + 1e-10])
     curved = assess(lambda x: cp.norm(x) <= 3, [1, 2, 2 + 1e-10])

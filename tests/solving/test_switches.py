@@ -109,6 +109,7 @@ BUDGETS = {
     "sum of atoms": lambda v, budget: cp.sum(cp.square(v)) <= budget,
     "norm": lambda v, budget: cp.norm(v) <= np.sqrt(budget),
     "second-order": lambda v, budget: cp.SOC(cp.Constant(np.sqrt(budget)), v),
+    "rotated": lambda v, budget: cp.RSOC(cp.Constant(budget / 2), cp.Constant(1), v),
     "semidefinite": lambda v, budget: bordered(budget, v) >> 0,
 }
 
