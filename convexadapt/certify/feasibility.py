@@ -55,7 +55,7 @@ def violation(constraint: cp.Constraint, values: Values, neighbours: Neighbours)
         row_ranges = relation_range(constraint.expr, values, sum(errors), neighbours).ravel()
     else:
         ranges = _ranges(constraint, values, errors, neighbours)
-        row_ranges = _cone_ranges(constraint, sides, ranges)
+        row_ranges = _cone_ranges(constraint, sides, ranges, neighbours.floor)
     return float(np.max(unexplained / row_ranges, where=is_violated, initial=0))
 
 
@@ -130,16 +130,18 @@ def _spread(constraint: cp.Constraint, sides: list[Array], changes: Sequence[Arr
     return np.linalg.norm(_weights(constraint, sides) * _by_cone(constraint, changes), axis=1)
 
 
-def _weights(constraint: cp.Constraint, sides: list[Array]) -> Array:
+def _weights(constraint: cp.Constraint, sides: list[Array], floor: float = 0.0) -> Array:
     """What a change in each entry of a cone counts for, beside a miss of that cone.
 
     In ``|w| <= u^a v^(1 - a)``, a miss has the unit of ``w``, and a change ``d`` in ``u`` moves the
-    limit by about ``d |w| / u``. So a factor above ``|w|`` has the weight ``|w| / u``.
+    limit by about ``d |w| / u``. So a factor above ``|w|`` has the weight ``|w| / u``. Since
+    ``w`` may be zero or a solver's noise, it counts as at least ``floor``.
     """
     entries = _by_cone(constraint, sides)
     if not isinstance(constraint, kinds.RSOC | kinds.PowCone3D | kinds.PowConeND):
         return np.ones(entries.shape)
     length = np.linalg.norm(_parts(constraint, sides)[-1], axis=1, keepdims=True)
+    length = np.maximum(length, floor)
     return np.where(entries > length, length / entries, 1)
 
 
@@ -166,11 +168,13 @@ def _semidefinite_violation(S: Array, error: Array, ranges: Array) -> float:
     return float(np.max(-_least_eigenvalues(S / products + explained), initial=0))
 
 
-def _cone_ranges(constraint: cp.Constraint, sides: list[Array], ranges: list[Array]) -> Array:
+def _cone_ranges(
+    constraint: cp.Constraint, sides: list[Array], ranges: list[Array], floor: float
+) -> Array:
     """The range of each cone, which is the norm of its entries' ranges."""
     parts = _parts(constraint, ranges)
     capped = _capped(np.hstack(parts), _by_cone(constraint, sides), parts, axis=1)
-    return np.linalg.norm(_weights(constraint, sides) * capped, axis=1)
+    return np.linalg.norm(_weights(constraint, sides, floor) * capped, axis=1)
 
 
 def _capped(

@@ -113,3 +113,15 @@ def test_a_cone_with_an_empty_vector_limits_its_scalar():
     program = ProblemProgram(minimum(x[0] + cp.abs(x[1]), cp.SOC(x[0], x[:0])))
     assert program.certify(x=[0, 0]).status() == "optimal"
     assert program.certify(x=[-1, 0]).violation > 0.1
+
+
+@pytest.mark.parametrize("large", [1, 1e5])
+@pytest.mark.parametrize("cone", ["rotated", "power"])
+def test_a_geometric_mean_of_zero_may_be_missed_by_noise_and_no_more(cone, large):
+    u, v, w = (cp.Variable(name=name) for name in "uvw")
+    limit = cp.PowCone3D(u, v, w, 0.5) if cone == "power" else cp.RSOC(u, v, cp.hstack([w]))
+    program = ProblemProgram(minimum(u + v, limit, u >= large))
+    assert program.certify(u=large, v=-1e-12, w=0).status() == "optimal"
+    assert program.certify(u=large, v=0, w=1e-12).status() == "optimal"
+    assert program.certify(u=large, v=0, w=1e-3).violation > 1e-4
+    assert program.certify(u=large, v=-1e-3, w=0).violation > 1e-4
