@@ -15,6 +15,7 @@ from convexadapt.certify.sizes import variable_sizes
 from convexadapt.conic.cones import raised
 from convexadapt.conic.dense.interface import problem_for_repairs
 from convexadapt.conic.form import ConicForm
+from convexadapt.conic.least_norm import DAMPING
 from convexadapt.conic.quadratic_forms import LEAST_EIGENVALUE
 from convexadapt.conic.repair import HEAVY_DAMPING, Repair
 from convexadapt.types import Array, Matrix
@@ -151,7 +152,8 @@ def with_shift(form: ConicForm, multipliers: Multipliers) -> Multipliers:
 def point_repair(form: ConicForm, x: Array, y: Array, allowance: float, deadline: float) -> Repair:
     """The repair of a point near ``x`` and of its slacks, which may cost about ``allowance``."""
     sizes = variable_sizes(form, x)
-    lengths = POINT_STEP * np.where(sizes > 0, sizes, 1)
+    # No row gives a size to x in log(x) >= t. Its value does, unless that may be noise.
+    lengths = POINT_STEP * np.where(sizes > 0, sizes, np.maximum(np.abs(x), 1))
     depth = _depth(form, form.b - form.A @ x, y, allowance)
     return _primal_repair(form, lengths, depth, deadline)
 
@@ -187,6 +189,10 @@ def feasible_points(
     moved = v
     for moved, _ in islice(repair.rounds(v), 3):
         yield moved[:n]
+    if form.cones.psd:
+        # A matrix that is forced to be singular, as by sum(X) == 0, has little room along its null
+        # vector. Heavy damping would leave that direction alone.
+        repair = replace(repair, damping=DAMPING)
     # A slack that the other rows force to zero gets there only slowly.
     for last, _ in repair.rounds(with_active_rows(moved, FORCED_SLACK)):
         yield last[:n]

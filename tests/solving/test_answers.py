@@ -7,6 +7,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from cvxpy.transforms.partial_optimize import partial_optimize
+from scipy import linalg, stats
 
 import convexadapt as ca
 from convexadapt.conic import costs
@@ -125,3 +126,20 @@ def test_a_plain_problem_keeps_no_state_of_an_earlier_solve():
     assert (type(raised.value), raised.value.is_unbounded) == (ca.SolverFailedError, True)
     assert (problem.status, problem.value, floor.dual_value) == ("unbounded", -np.inf, None)
     assert problem.solver_stats.solver_name == "SCS"
+
+
+@pytest.mark.parametrize("unit", [1, 1e5, 1e6])
+@pytest.mark.parametrize("size", [3, 10])
+def test_a_limit_on_logarithms_is_met_in_any_unit(size, unit):
+    x, prices = cp.Variable(size, name="x"), np.arange(1.0, size + 1)
+    problem = minimum(prices @ x, cp.sum(cp.log(x)) >= size * np.log(unit))
+    assert_optimum(problem, size * unit * stats.gmean(prices))
+
+
+@pytest.mark.parametrize(("order", "seed"), [(4, 1), (5, 0), (5, 1)])
+def test_a_centred_gram_matrix_is_certified_though_it_must_be_singular(order, seed):
+    C = np.random.default_rng(seed).integers(-3, 4, (order, order))
+    X = cp.Variable((order, order), symmetric=True, name="X")
+    problem = minimum(cp.trace((C + C.T) @ X), X >> 0, cp.trace(X) == 1, cp.sum(X) == 0)
+    V = linalg.null_space(np.ones((1, order)))
+    assert_optimum(problem, np.linalg.eigvalsh(V.T @ (C + C.T) @ V)[0])
