@@ -10,6 +10,7 @@ precision, or else be charged the most that it can cost within the limits that t
 (Neumaier and Shcherbina, 2004, doi:10.1007/s10107-003-0433-3; Jansson, Chaykin and Keil, 2007,
 doi:10.1137/050622870). To call an entry zero is to change the coefficients in its column by the
 share ``NEGLIGIBLE``, so the bound is exact for data that agree with the given ones to 24 digits.
+Such an entry is still charged what it would cost far beyond its variable's size.
 """
 
 import math
@@ -21,7 +22,14 @@ from convexadapt.certify.accurate import accurate_product, two_sum
 from convexadapt.certify.box import implied_box
 from convexadapt.certify.cones import dual_contains
 from convexadapt.certify.convexity import is_semidefinite
-from convexadapt.certify.tolerances import BOUND_ROUNDING, EPSILON, NEGLIGIBLE, UNSEEN
+from convexadapt.certify.sizes import variable_sizes
+from convexadapt.certify.tolerances import (
+    BOUND_ROUNDING,
+    EPSILON,
+    NEGLECTED_REACH,
+    NEGLIGIBLE,
+    UNSEEN,
+)
 from convexadapt.conic.form import ConicForm
 from convexadapt.types import Array
 
@@ -70,13 +78,15 @@ def dual_bound(form: ConicForm, multipliers: Multipliers) -> float:
         return -np.inf
 
     residual, terms = stationarity(form, multipliers)
-    residual[np.abs(residual) <= NEGLIGIBLE * terms] = 0
+    neglected = np.where(np.abs(residual) <= NEGLIGIBLE * terms, residual, 0)
+    residual = residual - neglected
     if is_left_by_collinear_columns(form, y, residual, terms):
         residual[:] = 0
 
     quadratic_terms = z * accurate_product(form.P, z) / 2
     dual_objective = math.fsum([form.constant, *-quadratic_terms, *(-form.b * y)])
-    bound = dual_objective + _charge(form, residual, z, shift) - rounding(form, z, y)
+    lost = rounding(form, z, y) + _worth(form, neglected, z)
+    bound = dual_objective + _charge(form, residual, z, shift) - lost
     return bound if np.isfinite(bound) else -np.inf
 
 
@@ -97,6 +107,16 @@ def rounding(form: ConicForm, z: Array, y: Array) -> float:
     objective = abs(form.constant) + np.abs(form.q) @ z + z @ (form.absolute_P @ z) / 2
     constraints = y @ (np.maximum(np.abs(form.b), form.b_terms) + form.absolute_A @ z)
     return BOUND_ROUNDING * float(objective + constraints)
+
+
+def _worth(form: ConicForm, neglected: Array, z: Array) -> float:
+    """``NEGLECTED_REACH sum_j |r_j| h_j``, for residuals that count as zero and the sizes ``h``.
+
+    An optimum of 1e-35 beside terms of size one can lie wholly in the digits that are neglected.
+    """
+    if not neglected.any():
+        return 0.0
+    return NEGLECTED_REACH * float(np.abs(neglected) @ variable_sizes(form, z))
 
 
 @np.errstate(all="ignore")

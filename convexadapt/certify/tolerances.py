@@ -9,6 +9,10 @@ EPSILON = 2.0**-52
 #: million terms has an error near 1e6 * EPSILON**2 = 5e-26, so no much smaller share can be told.
 NEGLIGIBLE = 1e-24
 
+#: Such a residual is still charged, as if its variable were this many times its size. That is a
+#: choice, which stays far below the rounding of a term of that size.
+NEGLECTED_REACH = 1e3
+
 #: A point must be inside a curved cone by this share of its size. The test rounds its entries, a
 #: norm, a logarithm or a power. The worst is x**(1 - a), which errs by |log x| <= 745 roundings.
 CONE_MARGIN = 1024 * EPSILON

@@ -54,6 +54,15 @@ def test_an_accurate_product_crosses_its_chunks():
     assert np.array_equal(accurate_product(as_csr(M), 1.0 * v, 1.0), M @ v + 1)
 
 
+@pytest.mark.parametrize("tiny", [1e-25, 1e-30, 1e-60])
+@pytest.mark.parametrize("limit", [1e-9, 1, 1e9])
+def test_a_multiplier_that_is_lost_among_larger_ones_adds_nothing_to_the_bound(limit, tiny):
+    # The least t - u under t >= u and t >= limit is zero, and t <= u may hold too.
+    difference = form_of([1, -1], [[-1, 1], [1, -1], [-1, 0]], [0, 0, -limit], Cones(nonneg=3))
+    assert -1e-20 * limit < bound(difference, [1, 0, tiny]) <= 0
+    assert not proves_infeasible(difference, Multipliers.of(np.zeros(2), np.array([1, 1, tiny])))
+
+
 def test_multipliers_of_the_wrong_sign_give_no_bound_though_they_are_stationary():
     on_interval = form_of([1], [[-1], [1]], [0, 10], Cones(nonneg=2))
     assert bound(on_interval, [1, 0]) == 0

@@ -66,6 +66,10 @@ def test_terms_that_cancel_do_not_lift_a_hand_written_bound(method, seed):
     assert attack(method, seed) not in FAULTS
 
 
+def test_a_neglected_residual_does_not_lift_the_bound_on_an_optimum_of_1e_34():
+    assert attack("multitask", 50000035) == "optimal"
+
+
 def test_a_part_that_the_classes_share_hides_no_shortfall():
     assert attack("structured_svm", 17000007, "DENSE") not in FAULTS
 
