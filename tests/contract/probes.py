@@ -2,25 +2,26 @@
 
 import numpy as np
 
+from convexadapt.data.validation import LARGEST_VALUE
+
 
 def worse_by(program, value, reference):
     """How much worse ``value`` is than ``reference``, in the program's sense."""
     return (value - reference) * (1 if program.sense == "minimise" else -1)
 
 
+def with_noise(value, size, rng):
+    """It stays within what ``certify`` takes, which a diverged multiplier may nearly reach."""
+    noise = size * (np.abs(value).max(initial=0) or 1) * rng.normal(size=value.shape)
+    return np.clip(value + noise, -LARGEST_VALUE, LARGEST_VALUE)
+
+
 def perturbed(program, solution, size, rng):
-    entries = {name: np.asarray(solution[name]) for name in program.shapes}
-    return {
-        name: value + size * (np.abs(value).max(initial=0) or 1) * rng.normal(size=value.shape)
-        for name, value in entries.items()
-    }
+    return {name: with_noise(np.asarray(solution[name]), size, rng) for name in program.shapes}
 
 
 def random_duals(solution, size, rng):
-    return {
-        label: value + size * (np.abs(value).max(initial=0) or 1) * rng.normal(size=value.shape)
-        for label, value in solution.duals.items()
-    }
+    return {label: with_noise(value, size, rng) for label, value in solution.duals.items()}
 
 
 def probing_certificates(program, solution, rng, sizes=(1e-8, 1e-4, 1e-2, 1, 100)):
