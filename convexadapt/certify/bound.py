@@ -85,7 +85,7 @@ def dual_bound(form: ConicForm, multipliers: Multipliers) -> float:
 
     quadratic_terms = z * accurate_product(form.P, z) / 2
     dual_objective = math.fsum([form.constant, *-quadratic_terms, *(-form.b * y)])
-    lost = rounding(form, z, y) + _worth(form, neglected, z)
+    lost = rounding(form, z, y) + _worth(form, neglected, z, y)
     bound = dual_objective + _charge(form, residual, z, shift) - lost
     return bound if np.isfinite(bound) else -np.inf
 
@@ -109,14 +109,21 @@ def rounding(form: ConicForm, z: Array, y: Array) -> float:
     return BOUND_ROUNDING * float(objective + constraints)
 
 
-def _worth(form: ConicForm, neglected: Array, z: Array) -> float:
+def _worth(form: ConicForm, neglected: Array, z: Array, y: Array) -> float:
     """``NEGLECTED_REACH sum_j |r_j| h_j``, for residuals that count as zero and the sizes ``h``.
 
     An optimum of 1e-35 beside terms of size one can lie wholly in the digits that are neglected.
+    The multiplier of a limit ``a x_j <= b`` can take up ``r_j`` if ``|a y| >= |r_j|``. That costs
+    ``|r_j b / a|``, so ``h_j`` is then at most ``|b / a|``.
     """
     if not neglected.any():
         return 0.0
-    return NEGLECTED_REACH * float(np.abs(neglected) @ variable_sizes(form, z))
+    A, sizes = form.absolute_A, variable_sizes(form, z)
+    rows = np.flatnonzero(np.diff(A.indptr)[: form.cones.linear] == 1)
+    columns, factors = A.indices[A.indptr[rows]], A.data[A.indptr[rows]]
+    takes_up = factors * np.abs(y[rows]) >= np.abs(neglected[columns])
+    np.minimum.at(sizes, columns[takes_up], np.abs(form.b[rows] / factors)[takes_up])
+    return NEGLECTED_REACH * float(np.abs(neglected) @ sizes)
 
 
 @np.errstate(all="ignore")

@@ -63,6 +63,12 @@ def test_a_multiplier_that_is_lost_among_larger_ones_adds_nothing_to_the_bound(l
     assert not proves_infeasible(difference, Multipliers.of(np.zeros(2), np.array([1, 1, tiny])))
 
 
+def test_a_residual_that_a_limit_s_multiplier_can_take_up_costs_nothing():
+    # The least x + 1e12 t under x + t >= 1, x + t <= 1e12 and t >= 0 is one.
+    form = form_of([1, 1e12], [[-1, -1], [1, 1], [0, -1]], [-1, 1e12, 0], Cones(nonneg=3))
+    assert bound(form, [1, 0, 1e12 - 1], y_low=[0, 0, 1e-13]) == pytest.approx(1, abs=1e-14)
+
+
 def test_multipliers_of_the_wrong_sign_give_no_bound_though_they_are_stationary():
     on_interval = form_of([1], [[-1], [1]], [0, 10], Cones(nonneg=2))
     assert bound(on_interval, [1, 0]) == 0
