@@ -69,6 +69,19 @@ def test_a_residual_that_a_limit_s_multiplier_can_take_up_costs_nothing():
     assert bound(form, [1, 0, 1e12 - 1], y_low=[0, 0, 1e-13]) == pytest.approx(1, abs=1e-14)
 
 
+@pytest.mark.parametrize("unused", [0, 1e-26])
+def test_a_limit_whose_multiplier_is_too_small_takes_up_no_residual(unused):
+    # The least t - u under t >= u, t >= 1 and t >= 0 is zero.
+    form = form_of([1, -1], [[-1, 1], [-1, 0], [-1, 0]], [0, -1, 0], Cones(nonneg=3))
+    assert -1e-20 < bound(form, [1, 1e-25, unused]) <= 0
+
+
+def test_a_residual_that_counts_as_zero_is_charged_beyond_its_variable_s_size():
+    # The least t - u under t >= u and t >= 500 is zero. The row t >= 1 gives t the size one.
+    form = form_of([1, -1], [[-1, 1], [-1, 0], [-1, 0]], [0, -500, -1], Cones(nonneg=3))
+    assert -1e-20 < bound(form, [1, 1e-25, 0]) <= 0
+
+
 def test_multipliers_of_the_wrong_sign_give_no_bound_though_they_are_stationary():
     on_interval = form_of([1], [[-1], [1]], [0, 10], Cones(nonneg=2))
     assert bound(on_interval, [1, 0]) == 0
