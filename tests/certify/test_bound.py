@@ -77,7 +77,8 @@ def test_a_limit_whose_multiplier_is_too_small_takes_up_no_residual(unused):
 
 
 def test_a_residual_that_counts_as_zero_is_charged_beyond_its_variable_s_size():
-    # The least t - u under t >= u and t >= 500 is zero. The row t >= 1 gives t the size one.
+    # The least t - u under t >= u and t >= 500 is zero. The row t >= 1 gives t the size 0.5,
+    # so 500 is as far as the charge reaches.
     form = form_of([1, -1], [[-1, 1], [-1, 0], [-1, 0]], [0, -500, -1], Cones(nonneg=3))
     assert -1e-20 < bound(form, [1, 1e-25, 0]) <= 0
 
